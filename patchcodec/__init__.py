@@ -1,0 +1,29 @@
+"""An image codec and denoiser built on principal component analysis."""
+
+from importlib import import_module
+from typing import Any
+
+from patchcodec.errors import PatchcodecError
+
+# Public names load on first use, so that importing the package costs neither NumPy nor numba.
+_HOMES = {
+    "encode": "patchcodec.api",
+    "decode": "patchcodec.api",
+    "info": "patchcodec.codec.container",
+    "Model": "patchcodec.codec.model",
+    "train": "patchcodec.training.collection",
+    "denoise": "patchcodec.denoising",
+    "PCA": "patchcodec.pca",
+}
+
+__all__ = ["PatchcodecError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'patchcodec' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,21 @@
+"""The `patchcodec` command. Each subcommand is the `command` of the module with its name."""
+
+from importlib import import_module
+
+import click
+
+COMMANDS = ("encode", "decode", "denoise", "info", "train", "report", "bench", "eigen", "axes")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"patchcodec.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="patchcodec")
+def main() -> None:
+    """An image codec and denoiser built on principal component analysis."""

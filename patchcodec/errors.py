@@ -1,0 +1,16 @@
+"""The package's exceptions."""
+
+
+class PatchcodecError(Exception):
+    """Bad data or bad options. The message is one line that names the cause."""
+
+
+class MissingModelError(PatchcodecError):
+    """An image needs a model that was not given."""
+
+    def __init__(self, model_id: str) -> None:
+        super().__init__(model_id)
+        self.model_id = model_id
+
+    def __str__(self) -> str:
+        return f"this image needs the model file {self.model_id}.pcamodel: put it beside the image or name it"

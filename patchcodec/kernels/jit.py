@@ -1,0 +1,94 @@
+"""How kernels are compiled and cached.
+
+numba's own cache goes stale when a callee in another file changes, and raises when it finds no
+writable folder. Ours is keyed on all kernel sources, lives in the user's cache folder, and is
+simply absent where that cannot be written.
+"""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.cache
+def _sources_digest(folder: Path) -> str:
+    """A kernel may call others from its own folder or from this one."""
+    sources = [
+        path.read_bytes() for home in (folder, Path(__file__).parent) for path in sorted(home.glob("*.py"))
+    ]
+    kernels = b"".join(source for source in sources if b"numba" in source or b"kernels.jit" in source)
+    return hashlib.sha256(kernels + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("patchcodec").warning("patchcodec: compiling for this machine; this happens once")
+
+
+class _Locator(caching._CacheLocator):
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        self._py_file = file
+        self._line = function.__code__.co_firstlineno
+        self._digest = _sources_digest(Path(file).parent)
+
+    def get_cache_path(self) -> str:
+        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()
+        return str(Path(root, "patchcodec", self._digest))
+
+    def get_source_stamp(self) -> str:
+        return self._digest
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
+        return cls(function, file)
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)  # type: ignore[assignment]
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Storage
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            if (found := super().load_overload(sig, target_context)) is not None:
+                return found
+        _announce()
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
+
+
+# Kernels never allocate: their callers hand them buffers. That lets us turn reference counting off,
+# which would otherwise cost atomic operations for every array in every state tuple at every call.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_REORDER_FLOATS = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(fastmath=_REORDER_FLOATS, **_OPTIONS)(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call. Having no Python wrapper, it compiles much sooner."""
+    return cast(Function, numba.njit(fastmath=_REORDER_FLOATS, no_cpython_wrapper=True, **_OPTIONS)(function))
