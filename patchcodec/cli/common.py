@@ -1,0 +1,30 @@
+"""What all commands share."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import click
+
+from patchcodec.errors import PatchcodecError
+from patchcodec.files.messages import describe, printable
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def one_line_errors(command: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make bad data and failed file operations end a command with one line and exit status 1."""
+
+    @functools.wraps(command)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        # These log remarks on harmless oddities, with no file name. Our readers raise on the harmful ones.
+        for library in ("tifffile", "imagecodecs", "PIL"):
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+        try:
+            return command(*args, **kwargs)
+        except (PatchcodecError, OSError, MemoryError) as error:
+            raise click.ClickException(printable(describe(error))) from error
+
+    return guarded

@@ -1,0 +1,1 @@
+"""Image files: reading, writing, their metadata, and batches of them."""

@@ -1,0 +1,71 @@
+"""Telling what a file is from its first bytes."""
+
+import re
+from pathlib import Path
+
+HEAD_BYTES = 64
+RAW = "camera RAW"
+PCA = "PCA"
+
+_SIGNATURES = {
+    # Most RAW files are TIFFs whose first page is a small preview; the TIFF reader knows the rest of them.
+    RAW: rb"II\*\0....CR|II(RO|RS|U\0)|MMOR|FUJIFILMCCD-RAW|....ftypcrx |II\x1a\0\0\0HEAPCCDR|\0MRM|FOVb",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "WebP": rb"RIFF....WEBP",
+    "AVIF": rb"....ftyp(....){0,12}avi[fs]",
+    "HEIC": rb"....ftyp(....){0,12}he(i[cxms]|v[cx])",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "PNM": rb"P[1-6]\s+[#\d]|P[1-6]#|P7\s+[#A-Z]",
+    PCA: rb"\x89PCA",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "Photoshop": rb"8BPS\0",
+    "OpenEXR (float samples)": rb"v/1\x01",
+    "PFM (float samples)": rb"P[Ff]\s+\d",
+    "FITS": rb"SIMPLE  =",
+    "Zeiss CZI": rb"ZISRAWFILE",
+    "Nikon ND2": rb"\xda\xce\xbe\x0a",
+}
+
+# The first suffix of a format is the one that we give it.
+SUFFIXES = {
+    "PNG": (".png", ".apng"),
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
+    "TIFF": (".tif", ".tiff"),
+    "WebP": (".webp",),
+    "AVIF": (".avif",),
+    "HEIC": (".heic", ".heif", ".hif"),
+    "GIF": (".gif",),
+    "BMP": (".bmp",),
+    "PNM": (".pnm", ".pgm", ".ppm", ".pbm", ".pam"),
+    PCA: (".pca",),
+    RAW: (
+        *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq", ".kdc"),
+        *(".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf"),
+        *(".srw", ".x3f"),
+    ),
+}
+WRITABLE = ("PNG", "TIFF", "JPEG", "WebP", "AVIF", "PNM")
+_BY_SUFFIX = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
+
+
+def kind_of_bytes(head: bytes) -> str | None:
+    """The name of the image format that starts with `head`, whether or not we can read it."""
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
+
+
+def kind_of_suffix(suffix: str) -> str | None:
+    return _BY_SUFFIX.get(suffix.lower())
+
+
+def kind_of_file(path: Path) -> str | None:
+    """What a file holds or, failing that, claims to: a damaged photo must be an error and not be skipped."""
+    claimed = kind_of_suffix(path.suffix)
+    with path.open("rb", buffering=0) as file:
+        head = file.read(HEAD_BYTES)
+    if head.startswith(b"\0\5\x16\7"):  # the "._photo.jpg" that macOS leaves beside each file on other disks
+        return None
+    return kind_of_bytes(head) or claimed
