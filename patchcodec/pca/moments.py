@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 BLOCK_ROWS = 1024  # a block of patches stays in the cache between being centred and being multiplied
+LARGE = 2**20  # values
+HARMLESS_OFFSET = 10  # standard deviations: costs two digits of sixteen
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class Moments:
     @property
     def total(self) -> float:
         """The sum of all eigenvalues."""
-        return float(np.trace(self.matrix) if self.squared else np.vdot(self.matrix, self.matrix))
+        squares = np.diagonal(self.matrix) if self.squared else np.vecdot(self.matrix, self.matrix)
+        return float(squares.sum(dtype=np.float64))
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of samples together (Chan, Golub and LeVeque's update)."""
@@ -37,16 +40,19 @@ class Moments:
 
 
 def scatter_moments(samples: np.ndarray) -> Moments:
-    """One pass, with no copy of the samples. Blocks of float32 are multiplied as they are."""
+    """One pass, with no copy of the samples."""
     count, width = samples.shape
-    dtype = np.float32 if samples.dtype == np.float32 and count > 8 * BLOCK_ROWS else np.float64
-    # Products of values near zero do not cancel, whatever offset the data has.
-    shift = _mean(samples[:: max(count // BLOCK_ROWS, 1)]).astype(dtype)
+    dtype = _working_type(samples)
+    # Taking a rough mean off first keeps the products from cancelling. Float64 often has digits to spare.
+    rough_mean, some = _centred(samples[:: max(count // BLOCK_ROWS, 1)], np.float64)
+    spare = samples.dtype == np.float64 and (np.abs(rough_mean) <= HARMLESS_OFFSET * some.std(axis=0)).all()
+    shift = np.zeros(width) if spare else rough_mean.astype(dtype)
     buffer, ones = np.empty((min(BLOCK_ROWS, count), width), dtype), np.ones(BLOCK_ROWS, dtype)
     sums, products = np.zeros(width), np.zeros((width, width))
     for start in range(0, count, BLOCK_ROWS):
-        source = samples[start : start + BLOCK_ROWS]
-        block = np.subtract(source, shift, out=buffer[: len(source)])
+        block = samples[start : start + BLOCK_ROWS]
+        if not spare:
+            block = np.subtract(block, shift, out=buffer[: len(block)])
         sums += ones[: len(block)] @ block
         products += block.T @ block
     return Moments(count, shift + sums / count, products - np.outer(sums, sums / count), True)
@@ -54,17 +60,23 @@ def scatter_moments(samples: np.ndarray) -> Moments:
 
 def row_moments(samples: np.ndarray) -> Moments:
     """Keeps the centred samples themselves, for the solvers that never form the scatter."""
-    rows = np.subtract(samples, samples[0], dtype=np.float64)
-    rest = rows.mean(axis=0)
+    mean, rows = _centred(samples, _working_type(samples))
+    return Moments(len(samples), mean, _at_most_square(rows), False)
+
+
+def _working_type(samples: np.ndarray) -> type[np.floating]:
+    """Float32 is twice as fast, which is worth its digits only where there is much of it."""
+    return np.float32 if samples.dtype == np.float32 and samples.size > LARGE else np.float64
+
+
+def _centred(samples: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the rest. Exact for constant columns, which must not gain a variance from rounding."""
+    rows = np.subtract(samples, samples[0], dtype=dtype)
+    rest = np.ones(len(rows), dtype) @ rows / len(rows)
     rows -= rest
-    return Moments(len(samples), samples[0] + rest, _at_most_square(rows), False)
-
-
-def _mean(samples: np.ndarray) -> np.ndarray:
-    """Exact for constant columns, which must not gain a variance from rounding."""
-    return samples[0] + np.subtract(samples, samples[0], dtype=np.float64).mean(axis=0)
+    return samples[0] + rest.astype(np.float64), rows
 
 
 def _at_most_square(rows: np.ndarray) -> np.ndarray:
     """As few rows as columns with the same scatter."""
-    return rows if len(rows) <= rows.shape[1] else np.linalg.qr(rows, mode="r")
+    return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, mode="r"))

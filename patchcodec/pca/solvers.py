@@ -14,7 +14,8 @@ SIGN_TIE = 1e-6  # entries this close in size count as equal, so that rounding c
 POWER_TOLERANCE = 1e-13  # of the residual, as a share of the trace
 POWER_STEPS = 32  # between squarings
 POWER_SQUARINGS = 60  # enough to part any two eigenvalues that float64 can tell apart
-FAINT = 1e-5  # below this share of the first eigenvalue, the Gram route loses orthogonality
+# By bytes per value: below this share of the first eigenvalue, the Gram route loses orthogonality.
+FAINT = {4: 1e-3, 8: 1e-5}
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:
@@ -80,7 +81,9 @@ def svd_axes(rows: np.ndarray, count: int) -> Axes:
 def gram_axes(rows: np.ndarray, count: int, solve: SymmetricSolver = principal_axes) -> Axes:
     """`rows @ rows.T` has the scatter's eigenvalues, and its eigenvectors say how to mix the rows."""
     values, mixes = solve(rows @ rows.T, count)
-    if values[-1] > FAINT * values[0]:
-        return values, fix_signs((mixes / np.sqrt(values)[:, None]) @ rows)
+    if values[-1] > FAINT[rows.itemsize] * values[0]:
+        return values, fix_signs((mixes / np.sqrt(values)[:, None]).astype(rows.dtype) @ rows)
+    if rows.dtype == np.float32:
+        return gram_axes(rows.astype(np.float64), count, solve)
     # QR also completes the basis where the data has run out of directions.
     return values, fix_signs(np.ascontiguousarray(np.linalg.qr((mixes @ rows).T)[0].T))

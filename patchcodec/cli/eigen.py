@@ -1,0 +1,154 @@
+"""`patchcodec eigen`."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from patchcodec.cli.common import one_line_errors
+from patchcodec.errors import PatchcodecError
+from patchcodec.files.atomic import write_atomic
+from patchcodec.files.messages import describe, printable
+
+PATH = click.Path(path_type=Path)
+
+
+def _count_or_share(text: str) -> int | float:
+    number = int(text) if text.isdigit() else float(text)
+    if not (number > 0 and (isinstance(number, int) or number <= 1)):
+        raise ValueError(f"{text} is neither a count nor a share up to 1.0")
+    return number
+
+
+method_option = click.option(
+    "--method",
+    type=click.Choice(["subspace", "weights"]),
+    default="subspace",
+    show_default=True,
+    help="A PCA per label and the best reconstruction, or one PCA and the nearest weights.",
+)
+components_option = click.option(
+    "--components",
+    type=_count_or_share,
+    metavar="K",
+    help="The most to keep, or a share of the variance.  [default: 10 for subspace, 50 for weights]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group("eigen")
+def command() -> None:
+    """Recognise pictures, such as faces, by their eigenimages."""
+
+
+@command.command()
+@click.argument("folder", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The model file to write (.npz).")
+@method_option
+@components_option
+@click.option("--draw", type=PATH, help="Draw the mean, the eigenimages and a picture rebuilt from them.")
+@click.option("--force", is_flag=True, help="Overwrite the outputs.")
+@one_line_errors
+def fit(
+    folder: Path, output: Path, method: str, components: float | None, draw: Path | None, force: bool
+) -> None:
+    """Learn from FOLDER, which holds a folder of pictures for each label."""
+    from patchcodec.pca.eigenimages import EigenClassifier
+    from patchcodec.reports.samples import read_labelled
+
+    for path in (output, draw):
+        if path and path.exists() and not force:
+            raise PatchcodecError(f"{path} exists; use --force to overwrite it")
+    if draw and draw.resolve() == output.resolve():
+        raise click.UsageError("the model and the drawing need different names")
+    images, labels, _ = read_labelled(folder)
+    classifier = EigenClassifier(method, components).fit(images, labels)
+    if draw:
+        from patchcodec.reports.drawings import draw_eigenimages, picture_kind
+
+        sheet = draw_eigenimages(classifier, images[0], labels[0], picture_kind(draw.suffix))
+        write_atomic(draw, sheet, overwrite=force)
+    classifier.save(output)
+    click.echo(printable(f"{output}: {len(set(labels))} labels from {len(images)} pictures"), err=True)
+
+
+@command.command()
+@click.argument("model", type=PATH)
+@click.argument("inputs", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--reject",
+    type=click.FloatRange(min=0),
+    default=math.inf,
+    help="Call it a stranger beyond this distance.",
+)
+@json_option
+@one_line_errors
+def classify(model: Path, inputs: tuple[Path, ...], reject: float, as_json: bool) -> None:
+    """Give each picture its nearest label, and its distance in grey levels."""
+    from patchcodec.pca.eigenimages import EigenClassifier, check_size
+    from patchcodec.reports.samples import named_images, read_pixels
+
+    classifier, failed = EigenClassifier.load(model), False
+    for path in named_images(inputs).values():
+        try:
+            pixels = read_pixels(path)
+            check_size(path, pixels.shape, classifier.shape)
+            (match,) = classifier.classify([pixels], reject)
+        except (PatchcodecError, OSError) as error:
+            click.echo(f"Error: {printable(describe(error))}", err=True)
+            failed = True
+            continue
+        label = "(stranger)" if match.label is None else printable(match.label)
+        line = f"{printable(path)}\t{label}\t{match.distance:.2f}"
+        click.echo(json.dumps({"file": str(path), **match._asdict()}) if as_json else line)
+    if failed:
+        raise SystemExit(1)
+
+
+@command.command()
+@click.argument("folder", type=PATH)
+@method_option
+@components_option
+@click.option(
+    "--train", type=click.IntRange(min=1), help="Pictures of each label to train on.  [default: half]"
+)
+@click.option("--splits", type=click.IntRange(min=1), default=10, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@click.option(
+    "--leave-one-out",
+    is_flag=True,
+    help="Instead, hold out in turn the files that share a name but for the suffix.",
+)
+@json_option
+@one_line_errors
+def evaluate(
+    folder: Path,
+    method: str,
+    components: float | None,
+    train: int | None,
+    splits: int,
+    seed: int,
+    leave_one_out: bool,
+    as_json: bool,
+) -> None:
+    """Measure the accuracy on pictures of FOLDER that are held out of training."""
+    from patchcodec.pca import evaluation
+    from patchcodec.pca.eigenimages import EigenClassifier
+    from patchcodec.reports.samples import read_labelled
+
+    images, labels, paths = read_labelled(folder)
+    masks = (
+        evaluation.leave_one_out([path.stem for path in paths])
+        if leave_one_out
+        else evaluation.random_splits(labels, train, splits, seed)
+    )
+    score = evaluation.evaluate(EigenClassifier(method, components), images, labels, masks)
+    text = (
+        f"accuracy {score.accuracy:.1%} (deviation {score.deviation:.1%} over {score.splits} splits); "
+        f"chance {score.chance:.1%}\n"
+        f"median distance {score.own_distance:.1f} to the right label, "
+        f"{score.other_distance:.1f} to the nearest other"
+    )
+    click.echo(json.dumps({"method": method, **asdict(score)}) if as_json else text)

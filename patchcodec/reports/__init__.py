@@ -1,0 +1,1 @@
+"""Measuring codecs and denoisers, and the pages that show what was found."""
