@@ -24,23 +24,33 @@ def extract(plane: np.ndarray, size: int = 12, stride: int = 12) -> np.ndarray:
     return patches.reshape(down * across, size * size)
 
 
-def assemble(rows: np.ndarray, shape: tuple[int, ...], size: int = 12, stride: int = 12) -> np.ndarray:
-    """The float32 plane that `extract` would cut into `rows`; overlapping patches are averaged."""
+def assemble(
+    rows: np.ndarray,
+    shape: tuple[int, ...],
+    size: int = 12,
+    stride: int = 12,
+    taper: np.ndarray | None = None,
+) -> np.ndarray:
+    """The float32 plane that `extract` would cut into `rows`.
+
+    Overlapping patches are averaged, with the positive weights `taper` along each side of a patch if given.
+    """
     down, across = grid_shape(shape, size, stride)
     if rows.shape != (down * across, size * size):
         raise PatchcodecError(f"expected {down * across} rows of {size * size}, not the shape {rows.shape}")
+    taper = np.ones(size, np.float32) if taper is None else taper.astype(np.float32).reshape(size)
     plane = np.zeros(shape, np.float32)
-    _scatter(np.require(rows, np.float32, "CW").reshape(down, across, size, size), stride, plane)
-    if stride < size:
-        plane /= _cover(shape[0], down, size, stride)[:, None]
-        plane /= _cover(shape[1], across, size, stride)
+    patches = np.require(rows, np.float32, "CW").reshape(down, across, size, size)
+    _scatter(patches, stride, np.outer(taper, taper), plane)
+    plane /= cover(down, stride, taper)[: shape[0], None]
+    plane /= cover(across, stride, taper)[: shape[1]]
     return plane
 
 
-def _cover(length: int, count: int, size: int, stride: int) -> np.ndarray:
-    """How many patches lie over each position along one side."""
-    positions = np.arange(count)[:, None] * stride + np.arange(size)
-    return np.bincount(positions.ravel())[:length].astype(np.float32)
+def cover(count: int, stride: int, taper: np.ndarray) -> np.ndarray:
+    """The total weight that a line of `count` patches gives to each position."""
+    positions = np.arange(count)[:, None] * stride + np.arange(len(taper))
+    return np.bincount(positions.ravel(), np.tile(taper, count)).astype(np.float32)
 
 
 @kernel
@@ -56,7 +66,7 @@ def _gather(plane: np.ndarray, stride: int, patches: np.ndarray) -> None:
 
 
 @kernel
-def _scatter(patches: np.ndarray, stride: int, plane: np.ndarray) -> None:
+def _scatter(patches: np.ndarray, stride: int, weights: np.ndarray, plane: np.ndarray) -> None:
     height, width = plane.shape
     down, across, size, _ = patches.shape
     for row in range(down):
@@ -65,4 +75,4 @@ def _scatter(patches: np.ndarray, stride: int, plane: np.ndarray) -> None:
             for y in range(min(size, height - top)):
                 line = plane[top + y, left:]
                 for x in range(min(size, width - left)):
-                    line[x] += patches[row, column, y, x]
+                    line[x] += weights[y, x] * patches[row, column, y, x]

@@ -1,0 +1,70 @@
+"""Effort: which network runs, and on how many turned and shifted views of the picture."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from patchcodec.denoising.conditions import pad
+from patchcodec.denoising.noise import Noise
+from patchcodec.denoising.shrink import shipped_network
+
+
+class View(NamedTuple):
+    shift: tuple[int, int]  # of the picture against the grid of patches
+    turns: int
+    mirrored: bool
+
+
+# In this order, the first few are always as unlike each other as they can be.
+VIEWS = (
+    View((2, 2), 0, False),
+    View((0, 0), 1, True),
+    View((1, 3), 2, False),
+    View((3, 1), 3, True),
+    View((0, 2), 1, False),
+    View((2, 0), 0, True),
+    View((3, 3), 3, False),
+    View((1, 1), 2, True),
+)
+EFFORTS = {  # the network's size, and the number of views
+    1: ("small", 1),
+    2: ("small", 1),
+    3: ("small", 2),
+    4: ("full", 1),
+    5: ("full", 2),
+    6: ("full", 3),
+    7: ("full", 4),
+    8: ("full", 6),
+    9: ("full", 8),
+}
+
+
+class Finder:
+    """Finds `noise` in planes that are counted in its sigmas from `origin`."""
+
+    def __init__(self, noise: Noise, origin: float, effort: int, extra: float) -> None:
+        size, count = EFFORTS[effort]
+        self.network, self.views = shipped_network(noise.planes, size), VIEWS[:count]
+        self.noise, self.origin, self.extra = noise, origin, extra
+
+    def find_noise(self, planes: np.ndarray) -> np.ndarray:
+        found = self._mean_of_views(planes, self.noise)
+        if self.extra:
+            # The network sees through an overstated measurement, so smoothing more takes a second pass,
+            # which is told of white noise that is not there.
+            imagined = Noise.white(self.noise.sigma * self.extra, len(planes))
+            found += self.extra * self._mean_of_views((planes - found) / self.extra, imagined)
+        return found
+
+    def _mean_of_views(self, planes: np.ndarray, noise: Noise) -> np.ndarray:
+        """The network's errors differ between views, and partly cancel."""
+        total = np.zeros_like(planes)
+        for view in self.views:
+            padded, inside = pad(planes, view.shift)
+            step = -1 if view.mirrored else 1
+            found = self.network.find_noise(
+                np.rot90(padded, view.turns, (1, 2))[:, ::step], noise, self.origin
+            )
+            total += np.rot90(found[:, ::step], -view.turns, (1, 2))[inside]
+        total /= len(self.views)
+        return total
