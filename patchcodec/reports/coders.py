@@ -10,7 +10,6 @@ import numpy as np
 from PIL import AvifImagePlugin, Image, features
 
 import patchcodec
-from patchcodec.errors import PatchcodecError
 from patchcodec.reports.bases import dct_basis
 from patchcodec.reports.machine import own_version, package_version
 
@@ -18,8 +17,9 @@ DEFAULT_EFFORTS = (1, 4)
 DEFAULT_AVIF_SPEEDS = (6,)
 TUNINGS = ("psnr", "visual")
 OUR_QUALITIES = (10, 25, 40, 55, 70, 85)
-AVIF_QUALITIES = (20, 35, 50, 65, 80, 92)
-PILLOW_QUALITIES = (5, 15, 30, 50, 70, 85, 95)
+AVIF_QUALITIES = (20, 35, 50, 65, 75, 85)  # above this, rounding to 8-bit YUV holds it back
+JPEG_QUALITIES = (5, 10, 15, 25, 50, 70, 85, 95)
+WEBP_QUALITIES = (5, 20, 45, 75, 85, 95)
 # The textbook file carries its basis, so few components suit a small file and many a large one.
 TEXTBOOK_COMPONENTS = {0: 10, 25: 32, 50: 100, 70: 144}
 
@@ -37,14 +37,14 @@ class Coder:
     level: int | None = None  # the effort or speed
 
 
-def ours(effort: int, tune: str) -> Coder:
+def ours(effort: int, tune: str, qualities: Iterable[int] | None = None) -> Coder:
     return Coder(
         f"patchcodec-{tune}-e{effort}",
         f"patchcodec {tune}, effort {effort}",
         f"patchcodec-{tune}",
-        own_version(),
+        own_version("codec"),
         f'quality; tune="{tune}", effort={effort}',
-        OUR_QUALITIES,
+        tuple(qualities or OUR_QUALITIES),
         lambda pixels, quality: patchcodec.encode(pixels, quality, effort=effort, tune=tune, threads=1),
         _decode_ours,
         effort,
@@ -60,7 +60,7 @@ def textbook(basis: str) -> Coder:
 
     name, label = f"textbook-{basis}", f"Textbook codec, {basis.upper()}"
     recipe = "quality; 10 components at quality 0, rising to 144 at 70"
-    return Coder(name, label, name, own_version(), recipe, OUR_QUALITIES[:-1], encode, _decode_ours)
+    return Coder(name, label, name, own_version("codec"), recipe, OUR_QUALITIES[:-1], encode, _decode_ours)
 
 
 def encode_textbook(pixels: np.ndarray, basis: str, count: int, quality: int) -> bytes:
@@ -76,13 +76,13 @@ def jpeg(optimised: bool = False) -> Coder:
     recipe = "quality; Pillow's defaults (4:2:0)" + (" with optimize=True" if optimised else "")
     version = _pillow_version("libjpeg_turbo") or _pillow_version("jpg")
     encode = partial(_pillow_encode, format="JPEG", optimize=optimised)
-    return Coder(name, label, name, version, recipe, PILLOW_QUALITIES, encode, _pillow_decode)
+    return Coder(name, label, name, version, recipe, JPEG_QUALITIES, encode, _pillow_decode)
 
 
 def webp() -> Coder:
     encode, recipe = partial(_pillow_encode, format="WEBP"), "quality; Pillow's defaults (method 4)"
     return Coder(
-        "webp", "WebP", "webp", _pillow_version("webp"), recipe, PILLOW_QUALITIES, encode, _pillow_decode
+        "webp", "WebP", "webp", _pillow_version("webp"), recipe, WEBP_QUALITIES, encode, _pillow_decode
     )
 
 
@@ -95,7 +95,14 @@ def jpeg2000() -> Coder:
 
     version, recipe = _pillow_version("jpg_2000"), "compression ratio; 9/7 wavelet, colour transform"
     return Coder(
-        "jpeg2000", "JPEG 2000", "jpeg2000", version, recipe, (160, 70, 32, 16, 8), encode, _pillow_decode
+        "jpeg2000",
+        "JPEG 2000",
+        "jpeg2000",
+        version,
+        recipe,
+        (160.0, 70.0, 32.0, 16.0, 8.0),
+        encode,
+        _pillow_decode,
     )
 
 
@@ -137,24 +144,13 @@ def lineup(
     efforts: Iterable[int] = DEFAULT_EFFORTS,
     tunings: Iterable[str] = TUNINGS,
     speeds: Iterable[int] = DEFAULT_AVIF_SPEEDS,
+    qualities: Iterable[int] | None = None,
 ) -> list[Coder]:
     return [
-        *(ours(effort, tune) for tune in tunings for effort in efforts),
+        *(ours(effort, tune, qualities) for tune in tunings for effort in efforts),
         *(textbook("pca"), textbook("dct"), jpeg(), jpeg(optimised=True), webp(), jpeg2000(), jpeg_xl()),
         *(avif(speed, for_psnr) for for_psnr in (False, True) for speed in speeds),
     ]
-
-
-def choose(names: Iterable[str], among: list[Coder]) -> list[Coder]:
-    """By their own name or their family's; "patchcodec" and "textbook" stand for all that begin so."""
-    groups: dict[str, list[Coder]] = {}
-    for coder in among:
-        group = coder.name.partition("-")[0]
-        for key in {coder.name, coder.family, group if group in ("patchcodec", "textbook") else coder.name}:
-            groups.setdefault(key, []).append(coder)
-    if unknown := set(names) - groups.keys():
-        raise PatchcodecError(f"no codec is called {min(unknown)!r}; choose from {', '.join(sorted(groups))}")
-    return [coder for coder in among if any(coder in groups[name] for name in names)]
 
 
 def round_trip(coder: Coder, pixels: np.ndarray, setting: float) -> tuple[bytes, np.ndarray]:

@@ -14,6 +14,7 @@ import patchcodec
 
 Result = TypeVar("Result")
 LIBRARIES = ("numpy", "numba", "pillow", "imagecodecs", "scikit-image")
+CODEC_FOLDERS = ("codec", "models")
 NOT_CORE = {"cli", "files", "reports", "training", "__pycache__"}
 
 
@@ -37,11 +38,15 @@ def package_version(name: str) -> str | None:
 
 
 @cache
-def own_version() -> str:
-    """With a hash of the code and models that decide the pixels, so that no kept result outlives them."""
+def own_version(part: str) -> str:
+    """With a hash of the code and models of the "codec" or "denoiser", so that no result outlives them."""
     root, digest = Path(patchcodec.__file__).parent, hashlib.sha256()
     for path in sorted(root.rglob("*")):
-        if path.is_file() and not NOT_CORE.intersection(path.relative_to(root).parts):
+        inside = path.relative_to(root)
+        owner = (
+            "denoiser" if "denois" in str(inside) else "codec" if inside.parts[0] in CODEC_FOLDERS else part
+        )
+        if path.is_file() and owner == part and not NOT_CORE.intersection(inside.parts):
             digest.update(path.read_bytes())
     return f"{package_version('patchcodec')}+{digest.hexdigest()[:8]}"
 

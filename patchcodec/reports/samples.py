@@ -14,6 +14,7 @@ from patchcodec.files.read import read_image
 from patchcodec.pca.eigenimages import check_size
 
 WHITE = 255
+GRID = 24
 
 
 def read_pixels(path: Path) -> np.ndarray:
@@ -86,3 +87,15 @@ def read_labelled(folder: Path) -> tuple[list[np.ndarray], list[str], list[Path]
     for path, size in zip(paths, sizes, strict=True):
         check_size(path, size, usual)
     return images, labels, paths
+
+
+def busiest(pixels: np.ndarray, side: int) -> tuple[slice, slice]:
+    """The square of at most `side` with the most fine detail, on the grid of the largest patches."""
+    plane = np.atleast_3d(pixels)[..., pixels.ndim - 2].astype(np.int16)  # green, or grey
+    detail = np.abs(plane - np.roll(plane, (1, 1), (0, 1))).clip(0, 16)  # a hard edge is not much detail
+    for axis in (0, 1):
+        sums = np.insert(detail.cumsum(axis, np.int32), 0, 0, axis)
+        starts = np.arange(0, max(plane.shape[axis] - side, 0) + 1, GRID)
+        detail = sums.take(starts + side, axis, mode="clip") - sums.take(starts, axis)
+    top, left = (GRID * int(index) for index in np.unravel_index(detail.argmax(), detail.shape))
+    return slice(top, top + side), slice(left, left + side)

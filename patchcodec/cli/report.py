@@ -1,0 +1,27 @@
+"""`patchcodec report`."""
+
+from pathlib import Path
+
+import click
+
+from patchcodec.cli.common import one_line_errors
+from patchcodec.files.messages import printable
+
+
+@click.command("report")
+@click.argument("image", type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="The folder to write.")
+@click.option("--force", is_flag=True, help="Write into a folder that holds other files.")
+@one_line_errors
+def command(image: Path, output: Path, force: bool) -> None:
+    """Write a page that shows how PCA compresses IMAGE."""
+    from patchcodec.reports.image_page import write_image_page
+    from patchcodec.reports.page import claim_folder
+    from patchcodec.reports.samples import read_plain
+
+    if image.resolve().parent == output.resolve():  # one of the report's pictures might have its name
+        raise click.UsageError("the output folder must not be the one that holds the image")
+    pixels, notes = read_plain(image)
+    name = printable(image.name)
+    claim_folder(output, f"report {name}", force)
+    click.echo(printable(write_image_page(output, name, pixels, notes)), err=True)
