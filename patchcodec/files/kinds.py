@@ -49,6 +49,7 @@ SUFFIXES = {
     ),
 }
 WRITABLE = ("PNG", "TIFF", "JPEG", "WebP", "AVIF", "PNM")
+READABLE = (*WRITABLE, "HEIC", "GIF", "BMP")
 _BY_SUFFIX = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
 
 

@@ -1,21 +1,71 @@
 """Reading an image file of any supported format."""
 
 import os
+from importlib import import_module
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from patchcodec.files.picture import Picture
+from patchcodec.errors import PatchcodecError
+from patchcodec.files import kinds, samples
+from patchcodec.files.metadata import edits
+from patchcodec.files.picture import Admit, Picture, check_metadata_size, raw_file
 from patchcodec.limits import check_pixels
 
 
 def read_image(path: str | os.PathLike[str], max_pixels: int | None = None) -> Picture:
-    """The upright picture in a file."""
-    with Image.open(path) as image:
-        check_pixels(*image.size, max_pixels)
-        upright = ImageOps.exif_transpose(image)
-    if upright.mode in ("P", "1"):
-        upright = upright.convert("RGB")
-        pixels = np.array(upright)
-        return Picture(pixels[..., 0].copy() if (pixels == pixels[..., :1]).all() else pixels)
-    return Picture(np.array(upright))
+    """The upright picture in a file. Samples are uint8 or uint16, unless a TIFF holds another kind."""
+    with Path(path).open("rb") as stream:
+        try:
+            return read_stream(
+                stream, lambda width, height: check_pixels(width, height, max_pixels), Path(path).suffix
+            )
+        except PatchcodecError as error:
+            raise PatchcodecError(f"{path}: {error}") from error
+
+
+def read_stream(stream: BinaryIO, admit: Admit, suffix: str = "") -> Picture:
+    """The same from a stream that can seek. The suffix only helps to tell a RAW file from a TIFF."""
+    kind = _readable_kind(stream.read(kinds.HEAD_BYTES), suffix)
+    stream.seek(0)
+    reader = import_module(f"patchcodec.files.formats.{kind.lower()}").read
+    try:
+        picture: Picture = reader(stream, admit)
+    except (PatchcodecError, MemoryError):
+        raise
+    except (
+        Exception
+    ) as error:  # each library has exceptions of its own for a bad file, and stumbles into others
+        raise PatchcodecError(f"this {kind} file is damaged or cut short ({error})") from error
+    if not picture.pixels.size:
+        raise PatchcodecError(f"this {kind} file has no pixels")
+    if picture.pixels.shape[2:] == (1,):
+        picture.pixels = picture.pixels[..., 0]
+    edits.make_upright(picture)
+    picture.pixels = np.require(samples.packed(picture.pixels), requirements="W")
+    picture.metadata = edits.tidy(picture.metadata)
+    check_metadata_size(sum(map(len, picture.metadata.values())))
+    return picture
+
+
+def read_pca(stream: BinaryIO) -> bytes:
+    """The bytes of a .pca file. Another file, which may be huge, is refused by its start."""
+    head = stream.read(kinds.HEAD_BYTES)
+    if (kind := kinds.kind_of_bytes(head)) != kinds.PCA:
+        cause = f"it is {kind}" if kind else "its start is foreign or damaged" if head else "it is empty"
+        raise PatchcodecError(f"not a patchcodec (.pca) file: {cause}")
+    return head + stream.read()
+
+
+def _readable_kind(head: bytes, suffix: str) -> str:
+    kind = kinds.kind_of_bytes(head)
+    if kind == kinds.RAW or (kind in (None, "TIFF") and kinds.kind_of_suffix(suffix) == kinds.RAW):
+        raise raw_file()
+    if kind == kinds.PCA:
+        raise PatchcodecError("this is already a .pca file; decode it first")
+    if kind is None:
+        raise PatchcodecError("not an image, or its start is damaged" if head else "the file is empty")
+    if kind not in kinds.READABLE:
+        raise PatchcodecError(f"{kind} files are not supported; convert it to PNG or TIFF first")
+    return kind

@@ -1,0 +1,116 @@
+"""What `encode`, `decode` and `denoise` share: their options, and running them over their inputs."""
+
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from patchcodec.errors import PatchcodecError
+from patchcodec.files.batch.plan import STANDARD, Naming, UsageError, plan
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+INTERRUPTED = 130  # what a shell reports for Ctrl-C
+
+
+class FiniteRange(click.FloatRange):
+    """click's own range lets "nan" through."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+effort_option = click.option(
+    "--effort", type=click.IntRange(1, 9), help="Higher is slower and better.  [default: 4]"
+)
+format_option = click.option(
+    "--format",
+    "suffix",
+    type=click.Choice(["png", "tif", "tiff", "jpg", "jpeg", "webp", "avif", "pnm"], case_sensitive=False),
+    callback=lambda _context, _option, name: name and f".{name}",
+    help="The format to write where OUT is a folder or a pipe.",
+)
+
+_SHARED = [
+    click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False)),
+    click.option(
+        "-o",
+        "--output",
+        metavar="OUT",
+        type=click.Path(readable=False),
+        help="A file, a folder, or - for standard output.",
+    ),
+    click.option("--force", is_flag=True, help="Overwrite outputs that exist."),
+    click.option("--threads", metavar="N", type=click.IntRange(1), help="[default: all cores]"),
+    click.option(
+        "--max-pixels", metavar="N", type=click.IntRange(1), help="Refuse larger pictures.  [default: 2^28]"
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster of this scheduler."),
+    click.option("--quiet", is_flag=True, help="Print only errors, and notes on what was not kept."),
+    click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file."),
+]
+
+
+def shared_options(command: Command) -> Command:
+    for add in reversed(_SHARED):
+        command = add(command)
+    return command
+
+
+def convert(
+    command: str,
+    naming: Naming,
+    inputs: tuple[str, ...],
+    output: str | None,
+    force: bool,
+    threads: int | None,
+    max_pixels: int | None,
+    scheduler: str | None,
+    quiet: bool,
+    as_json: bool,
+    model: str | None = None,
+    **options: Any,
+) -> None:
+    """Run a command and exit with its status. `options` are those that concern the picture."""
+    if "" in (*inputs, output):  # as from an unset shell variable; it must not mean the current folder
+        raise click.UsageError("a path is empty")
+    try:
+        planned = plan(inputs, output, naming)
+    except UsageError as error:
+        raise click.UsageError(str(error)) from error
+    to_stdout = any(job.target == STANDARD for job in planned.jobs)
+    if to_stdout and sys.stdout.isatty():
+        raise click.UsageError("standard output is a terminal; name a file with -o, or redirect it")
+
+    from patchcodec.cli.progress import Reporter
+    from patchcodec.files.batch.engines import Cluster, Engine, Threads
+    from patchcodec.files.batch.models import read_model
+    from patchcodec.files.batch.recipes import Order
+    from patchcodec.files.batch.run import Batch
+
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    model_bytes = read_model(Path(model)) if model else None
+    engine: Engine = Cluster(scheduler) if scheduler else Threads(threads, len(planned.jobs))
+    reporter = Reporter(planned, quiet, as_json, json_to_stderr=to_stdout)
+    try:
+        for outcome in planned.left_out:
+            reporter.report(outcome)
+        batch = Batch(planned, Order(command, given, max_pixels), model_bytes, force, reporter.advance)
+        batch.run(engine, reporter.report)
+    except KeyboardInterrupt:
+        reporter.finish()
+        click.echo("Interrupted. Run the same command again to finish.", err=True)
+        sys.exit(INTERRUPTED)
+    reporter.finish()
+    if reporter.counts["failed"]:
+        sys.exit(1)
+    if not planned.jobs:
+        raise PatchcodecError(f"found nothing to {command}")

@@ -1,0 +1,34 @@
+"""`patchcodec decode`"""
+
+import re
+from typing import Any
+
+import click
+
+from patchcodec.cli.common import one_line_errors
+from patchcodec.cli.converting import convert, format_option, shared_options
+from patchcodec.files.batch.plan import Naming
+
+
+def _region(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d{1,10},\d{1,10}(,0*[1-9]\d{0,9}){2}", text.replace(" ", "")):
+        raise click.BadParameter("give left, top, width and height in pixels, such as 0,0,640,480")
+    return tuple(map(int, text.replace(" ", "").split(",")))
+
+
+@click.command("decode")
+@shared_options
+@format_option
+@click.option("--region", metavar="X,Y,W,H", callback=_region, help="Decode only this rectangle.")
+@click.option("--denoise", is_flag=True, help="Remove noise from the decoded picture.")
+@click.option("--model", metavar="FILE", help="The picture's model, if it does not lie beside it.")
+@one_line_errors
+def command(suffix: str | None, **options: Any) -> None:
+    """Turn .pca files back into ordinary images.
+
+    An INPUT is a .pca file, a folder of them, or - for standard input. photo.pca becomes photo.png,
+    unless the suffix of OUT picks TIFF, JPEG, WebP, AVIF or PNM.
+    """
+    convert("decode", Naming(takes_pca=True, suffix=suffix or ".png"), **options)

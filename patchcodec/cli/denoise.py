@@ -1,0 +1,30 @@
+"""`patchcodec denoise`"""
+
+from typing import Any
+
+import click
+
+from patchcodec.cli.common import one_line_errors
+from patchcodec.cli.converting import FiniteRange, convert, effort_option, format_option, shared_options
+from patchcodec.files.batch.plan import DENOISED, Naming
+
+
+@click.command("denoise")
+@shared_options
+@format_option
+@click.option(
+    "--sigma", metavar="S", type=FiniteRange(0), help="Assume white noise of S levels, and measure nothing."
+)
+@click.option("--strength", metavar="F", type=FiniteRange(0), help="Scale the effect.  [default: 1]")
+@effort_option
+@click.option(
+    "--components", metavar="K", type=click.IntRange(1, 144), help="Textbook PCA with K components."
+)
+@one_line_errors
+def command(suffix: str | None, **options: Any) -> None:
+    """Remove noise from pictures.
+
+    An INPUT is an image, a folder of them, or - for standard input. photo.jpg becomes
+    photo.denoised.jpg. The noise is measured from each picture.
+    """
+    convert("denoise", Naming(takes_pca=False, suffix=suffix, mark=DENOISED), **options)

@@ -1,0 +1,54 @@
+"""`patchcodec encode`"""
+
+import re
+from typing import Any
+
+import click
+
+from patchcodec.cli.common import one_line_errors
+from patchcodec.cli.converting import FiniteRange, convert, effort_option, shared_options
+from patchcodec.files.batch.plan import Naming
+
+_TARGETS = ("quality", "size", "psnr", "max_error", "lossless")
+
+
+def _byte_count(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([km]?)b?", text.lower())
+    size = int(float(found[1]) * {"": 1, "k": 10**3, "m": 10**6}[found[2]]) if found else 0
+    if size < 1:
+        raise click.BadParameter("give a number of bytes, such as 50000, 50k or 1.5M")
+    return size
+
+
+@click.command("encode")
+@shared_options
+@click.option(
+    "-q", "--quality", type=FiniteRange(0, 100), help="Higher is larger and closer to the original."
+)
+@click.option("--size", metavar="BYTES", callback=_byte_count, help="The largest file allowed, such as 50k.")
+@click.option("--psnr", metavar="DB", type=FiniteRange(0, min_open=True), help="The lowest PSNR allowed.")
+@click.option("--max-error", metavar="N", type=click.IntRange(0), help="No sample is off by more than N.")
+@click.option("--lossless", is_flag=True, help="Keep every sample exactly.")
+@effort_option
+@click.option("--tune", type=click.Choice(["visual", "psnr"]), help="What to make best.  [default: visual]")
+@click.option(
+    "--components", metavar="K", type=click.IntRange(1, 144), help="Textbook PCA with K components."
+)
+@click.option("--model", metavar="FILE", help="A model from `train`. A copy goes beside the output.")
+@click.option("--denoise", is_flag=True, help="Remove noise first, and spend no bits on it.")
+@click.option("--strip", is_flag=True, help="Drop private metadata, and keep the look.")
+@one_line_errors
+def command(**options: Any) -> None:
+    """Compress pictures into .pca files.
+
+    An INPUT is an image, a folder of them, or - for standard input. photo.jpg becomes photo.pca.
+    Encoding is lossy unless you give --lossless.
+    """
+    targets = [name for name in _TARGETS if options[name] is not None and options[name] is not False]
+    if len(targets) > 1:
+        raise click.UsageError(f"give only one of --{' and --'.join(targets).replace('_', '-')}")
+    if options["components"] and options["model"]:
+        raise click.UsageError("--components learns its own basis, so it does not go with --model")
+    convert("encode", Naming(takes_pca=False, suffix=".pca"), **options)

@@ -1,0 +1,110 @@
+"""What has to happen to metadata when a picture is turned, cropped, changed or stripped."""
+
+import re
+
+import numpy as np
+
+from patchcodec.files.metadata import attachments, exif, photoshop, resolution
+from patchcodec.files.metadata.directory import Directories
+from patchcodec.files.picture import Metadata, Picture
+
+# The entries that say how samples are to be shown, and nothing about who made them, where or when.
+_LOOK = ("icc", "cICP", "mDCV", "cLLI", "sRGB", "gAMA", "cHRM", "sBIT", "bKGD", "max", "extra")
+
+# For each EXIF orientation, the steps to upright: transpose, then reverse rows, then reverse columns.
+_STEPS = {
+    1: (False, False, False),
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
+_UNDOING = {6: 8, 8: 6}  # the others undo themselves
+_XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation\s*(?:=\s*["']|>)\s*)([1-8])""")
+_XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails\b.*?(</\1:Thumbnails>|\Z)", re.DOTALL)
+
+
+def tidy(metadata: Metadata) -> Metadata:
+    """Without empty entries, and in a fixed order."""
+    return {name: metadata[name] for name in sorted(metadata) if metadata[name]}
+
+
+def orientation_of(metadata: Metadata) -> int:
+    stated = Directories(metadata.get("exif", b"")).integer(exif.ORIENTATION)
+    if stated is None and (found := _XMP_ORIENTATION.search(metadata.get("xmp", b""))):
+        stated = int(found[2])
+    return stated if stated in _STEPS else 1
+
+
+def set_orientation(metadata: Metadata, orientation: int) -> None:
+    metadata["exif"] = exif.with_orientation(metadata.get("exif", b""), orientation)
+    metadata["xmp"] = _XMP_ORIENTATION.sub(rb"\g<1>%d" % orientation, metadata.get("xmp", b""))
+
+
+def make_upright(picture: Picture) -> None:
+    """Turn the pixels as the orientation tag asks, and reset the tag."""
+    orientation = orientation_of(picture.metadata)
+    if orientation == 1:
+        return
+    _turn(picture, orientation)
+    set_orientation(picture.metadata, 1)
+    drop_previews(picture.metadata)
+    # Appended pictures and tagged faces stay as the camera held them, so a JPEG will have to turn back.
+    if picture.metadata.get("tail") or b"mwg-rs:Regions" in picture.metadata["xmp"]:
+        picture.metadata["turn"] = b"%d" % orientation
+
+
+def turn_back(picture: Picture) -> None:
+    """Undo `make_upright`, if it asked for that."""
+    orientation = int(picture.metadata.pop("turn", 1))
+    if orientation != 1:
+        _turn(picture, _UNDOING.get(orientation, orientation))
+        set_orientation(picture.metadata, orientation)
+
+
+def _turn(picture: Picture, orientation: int) -> None:
+    transpose, reverse_rows, reverse_columns = _STEPS[orientation]
+    pixels, metadata = picture.pixels, picture.metadata
+    if transpose:
+        pixels = pixels.swapaxes(0, 1)
+        swapped = exif.with_densities_swapped(metadata.get("exif", b""))
+        metadata["exif"] = exif.with_size(swapped, pixels.shape[1], pixels.shape[0])
+        if old := resolution.parse(metadata.get("res", b"")):
+            metadata.update(resolution.entry(old.y, old.x, old.unit))
+    picture.pixels = np.ascontiguousarray(
+        pixels[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1]
+    )
+
+
+def drop_previews(metadata: Metadata) -> None:
+    """Remove the small copies of the picture, which would go on showing the old pixels."""
+    metadata["exif"] = exif.without_thumbnail(metadata.get("exif", b""))
+    metadata["8bim"] = photoshop.without_thumbnails(metadata.get("8bim", b""))
+    metadata["xmp"] = _XMP_THUMBNAILS.sub(
+        lambda found: b"" if found[2] else found[0], metadata.get("xmp", b"")
+    )
+    attachments.drop_previews(metadata)
+
+
+def fit_to_crop(picture: Picture) -> None:
+    """Remove what shows the whole picture from the metadata of a part of it."""
+    metadata = picture.metadata
+    drop_previews(metadata)
+    picture.notes += [f"a region cannot keep {name}" for name in attachments.names(metadata)]
+    height, width = picture.pixels.shape[:2]
+    metadata.update(
+        exif=exif.with_size(metadata["exif"], width, height), tail=b"", mpf=b"", turn=b"", pngtail=b""
+    )
+
+
+def stripped(metadata: Metadata) -> Metadata:
+    """Only what decides the look of an upright picture."""
+    kept = {name: metadata[name] for name in _LOOK if name in metadata} | attachments.gain_map_only(metadata)
+    if stated := resolution.stated(metadata):
+        kept |= resolution.entry(*stated)
+    if "icc" not in kept:
+        kept["exif"] = exif.colour_space_only(metadata.get("exif", b""))
+    return tidy(kept)

@@ -1,0 +1,118 @@
+"""Conversions between kinds of samples."""
+
+from typing import TYPE_CHECKING
+
+import imagecodecs
+import numpy as np
+
+from patchcodec.files.picture import Picture
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_ICC_DATE = slice(24, 36)
+_ICC_SPACE = slice(16, 20)
+
+
+def full_scale(pixels: np.ndarray) -> int:
+    return int(np.iinfo(pixels.dtype).max)
+
+
+def packed(pixels: np.ndarray) -> np.ndarray:
+    """In C order, with the usual stride even on an axis of length 1, on which imagecodecs insists."""
+    return pixels.ravel().reshape(pixels.shape)
+
+
+def rescale(samples: np.ndarray, old_white: int, new_white: int) -> np.ndarray:
+    """Map 0..old_white onto 0..new_white, to the nearest level. Brighter samples become white."""
+    levels = np.minimum(np.arange(full_scale(samples) + 1), old_white)
+    table = (levels * new_white + old_white // 2) // old_white
+    return table.astype(np.uint8 if new_white < 256 else np.uint16)[samples]
+
+
+def take_white_level(picture: Picture) -> int:
+    """The sample value of white, for a writer that accounts for it."""
+    stated = picture.metadata.pop("max", b"")
+    return min(int(stated), full_scale(picture.pixels)) if stated else full_scale(picture.pixels)
+
+
+def with_white_level(samples: np.ndarray, white: int) -> Picture:
+    """Samples that run from 0 to `white`.
+
+    Above 8 bits they are measurements and keep their values. Below, they are spread over 0..255,
+    which keeps the look and can be undone.
+    """
+    pixels = rescale(samples, white, 255) if white < 255 else samples
+    return Picture(pixels, {} if white in (1, 255, 65535) else {"max": b"%d" % white})
+
+
+def to_eight_bits(picture: Picture, kind: str) -> None:
+    white = take_white_level(picture)
+    if picture.pixels.dtype != np.uint8:
+        picture.pixels = rescale(picture.pixels, white, 255)
+        picture.notes.append(f"16-bit samples were scaled to 8 bits for {kind}")
+
+
+def flatten(picture: Picture, kind: str) -> None:
+    """Remove alpha, by laying the picture on white."""
+    if not picture.has_alpha:
+        return
+    colour, alpha = picture.pixels[..., :-1], picture.pixels[..., -1:]
+    white = full_scale(alpha)
+    if picture.metadata.pop("extra", None) == b"data":
+        picture.notes.append(f"{kind} cannot hold the extra channel")
+    elif alpha.min() < white:
+        colour = white - premultiply(white - colour, alpha)
+        picture.notes.append(f"{kind} cannot hold transparency (alpha), so the picture was laid on white")
+    picture.pixels = colour[..., 0] if colour.shape[2] == 1 else colour
+
+
+def premultiply(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    white = full_scale(alpha)
+    return ((colour.astype(np.uint32) * alpha + white // 2) // white).astype(colour.dtype)
+
+
+def unpremultiply(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """`premultiply` undoes this exactly wherever colour is at most alpha."""
+    white = full_scale(alpha)
+    straight = (colour.astype(np.uint32) * white + alpha // 2) // np.maximum(alpha, 1)
+    return np.minimum(straight, white).astype(colour.dtype)
+
+
+def grey_to_colour(picture: Picture, kind: str) -> None:
+    if picture.channels > 2:
+        return
+    picture.pixels = np.atleast_3d(picture.pixels)[..., [0, 0, 0, 1][: picture.channels + 2]]
+    if picture.metadata.get("icc", b"")[_ICC_SPACE] == b"GRAY":
+        del picture.metadata["icc"]
+        picture.notes.append(f"{kind} cannot hold the grey colour profile")
+
+
+def convert_cmyk(picture: Picture) -> None:
+    """Turn amounts of ink, and any alpha after them, into RGB."""
+    ink, alpha = packed(picture.pixels[..., :4]), picture.pixels[..., 4:]
+    profile = picture.metadata.get("icc", b"")
+    if profile[_ICC_SPACE] == b"CMYK":
+        srgb = bytearray(imagecodecs.cms_profile("srgb"))
+        srgb[_ICC_DATE] = np.array([2000, 1, 1, 0, 0, 0], ">u2").tobytes()  # so that runs agree
+        picture.metadata["icc"] = bytes(srgb)
+        colour = imagecodecs.cms_transform(ink, profile, bytes(srgb), colorspace="cmyk", outcolorspace="rgb")
+        picture.notes.append("CMYK was converted to sRGB through its colour profile")
+    else:
+        paper = full_scale(ink) - ink
+        colour = premultiply(paper[..., :3], paper[..., 3:])
+        picture.notes.append("CMYK was converted to RGB; it has no colour profile")
+    picture.pixels = np.concatenate([colour, alpha], axis=2)
+    picture.exact = False
+
+
+def pixels_of(image: "Image.Image") -> np.ndarray:
+    """The samples of a Pillow image, with palettes and transparent colours expanded."""
+    if image.mode in ("P", "PA"):
+        colours = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
+        is_grey = (colours == colours[:, :1]).all() and not image.info.get("icc_profile")
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        return np.asarray(image.convert("LA" if image.mode == "RGBA" else "L") if is_grey else image)
+    if image.mode in ("1", "L", "RGB") and image.has_transparency_data:
+        return np.asarray(image.convert("RGBA" if image.mode == "RGB" else "LA"))
+    return np.asarray(image.convert("L") if image.mode == "1" else image)

@@ -1,0 +1,78 @@
+"""Writing a picture in any supported format, and naming what that format cannot hold."""
+
+import struct
+from importlib import import_module
+
+import numpy as np
+
+from patchcodec.errors import PatchcodecError
+from patchcodec.files import kinds, samples
+from patchcodec.files.metadata import attachments, edits
+from patchcodec.files.picture import Metadata, Picture
+
+LOSSY_KINDS = ("JPEG", "WebP", "AVIF")
+
+_NAMES = {
+    "icc": "the colour profile (ICC)",
+    "cICP": "the colour tags (cICP)",
+    "mDCV": "the HDR brightness tags",
+    "cLLI": "the HDR brightness tags",
+    "gAMA": "the colour tags (gAMA)",
+    "cHRM": "the colour tags (cHRM)",
+    "res": "the resolution",
+    "exif": "EXIF",
+    "xmp": "XMP",
+    "iptc": "IPTC",
+    "8bim": "the Photoshop resources",
+    "comment": "the comment",
+    "png": "the PNG text and other chunks",
+    "pngtail": "the data after the PNG's end",
+    "jpeg": "the other JPEG segments",
+}
+_NAMED_ELSEWHERE = ("tail", "mpf", "turn", "max", "extra")
+_HINTS = ("sRGB", "sBIT", "bKGD")  # without these a picture looks the same and says as much
+_SRGB_CHUNKS = {
+    "gAMA": struct.pack(">I", 45455),
+    "cHRM": struct.pack(">8I", 31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000),
+    "cICP": bytes([1, 13, 0, 1]),
+}
+
+
+def image_bytes(picture: Picture, suffix: str) -> tuple[bytes, list[str]]:
+    """The file for `picture` in the format that `suffix` stands for, and notes on what it leaves out."""
+    kind = kinds.kind_of_suffix(suffix)
+    if kind is None or kind not in kinds.WRITABLE:
+        raise PatchcodecError(f"cannot write {suffix} files; use .png, .tif, .jpg, .webp, .avif or .pnm")
+    if picture.pixels.dtype not in (np.uint8, np.uint16) and kind != "TIFF":
+        raise PatchcodecError(f"{kind} cannot hold {picture.pixels.dtype} samples; write TIFF")
+    pixels = picture.pixels[..., 0] if picture.pixels.shape[2:] == (1,) else picture.pixels
+    working = Picture(pixels, edits.tidy(picture.metadata))
+    writer = import_module(f"patchcodec.files.formats.{kind.lower()}").write
+    try:
+        edits.make_upright(working)  # a file from the Pillow plug-in or from Python may still carry a turn
+        working.metadata = edits.tidy(working.metadata)
+        if suffix.lower() in (".pgm", ".ppm", ".pbm"):  # these promise a file with no alpha
+            samples.flatten(working, suffix[1:].upper())
+        data = writer(working)
+    except (PatchcodecError, MemoryError):
+        raise
+    except Exception as error:
+        raise PatchcodecError(f"cannot write this picture and its metadata as {kind} ({error})") from error
+    if lost := _names(working, edits.tidy(working.metadata)):
+        working.notes.append(f"{kind} cannot hold {', '.join(lost)}")
+    return data, working.notes
+
+
+def _names(picture: Picture, left: Metadata) -> list[str]:
+    names = [
+        _NAMES.get(name, f"the entry {name!r}")
+        for name, value in left.items()
+        if name not in _NAMED_ELSEWHERE + _HINTS and value != _SRGB_CHUNKS.get(name)
+    ]
+    if "max" in left and picture.pixels.dtype == np.uint16:
+        names.append(
+            f"that white is {left['max'].decode('latin-1')} (samples keep their values, and look dark)"
+        )
+    if left.get("extra") == b"data":
+        names.append("that the extra channel is not alpha")
+    return list(dict.fromkeys(names + [f"{name} (a .jpg can)" for name in attachments.names(left)]))

@@ -1,0 +1,118 @@
+"""Small image files for the tests of reading, writing and the commands, made by other libraries."""
+
+import io
+import itertools
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+import tifffile
+from click.testing import CliRunner
+from PIL import Image, ImageOps
+from skimage import data as skimage_data
+
+from patchcodec.cli import main
+from patchcodec.files.read import read_stream
+
+SECRET = "Secret Street 7"
+XMP = (
+    b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+    b'<rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" dc:source="Secret Street 7"/>'
+    b"</rdf:RDF></x:xmpmeta>"
+)
+IPTC = b"\x1c\x02\x00\x00\x02\x00\x04\x1c\x02\x78\x00\x0fSecret Street 7\0"
+WIDE_PROFILE = bytes(imagecodecs.cms_profile("adobergb"))
+_ASTRONAUT = skimage_data.astronaut()
+
+
+def photo(height=24, width=36, channels=3, dtype=np.uint8, seed=0):
+    top, left = 60 + 7 * seed % 200, 150 + 11 * seed % 200
+    crop = np.dstack([_ASTRONAUT, _ASTRONAUT[::-1, :, 0]])[top : top + height, left : left + width, :channels]
+    if dtype == np.uint16:
+        crop = crop * np.uint16(256) + np.random.default_rng(seed).integers(0, 256, crop.shape, np.uint16)
+    return (crop[..., 0] if channels == 1 else crop).copy()
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
+    return file.getvalue()
+
+
+def tiff(pixels, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, pixels, **options)
+    return file.getvalue()
+
+
+def png_chunk(name, content):
+    return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+
+
+def png_with(pixels, *chunks):
+    plain = bytes(imagecodecs.png_encode(pixels))
+    return plain[:33] + b"".join(png_chunk(*chunk) for chunk in chunks) + plain[33:]
+
+
+def segment(marker, payload):
+    return bytes([0xFF, marker]) + struct.pack(">H", len(payload) + 2) + payload
+
+
+def camera_exif(orientation=1):
+    exif = Image.Exif()
+    exif.update({274: orientation, 271: "Maker", 315: SECRET})
+    exif[34665] = {36867: "2020:01:02 03:04:05", 37500: b"maker note of 26 bytes ...", 40962: 36, 40963: 24}
+    exif[34853] = {1: "N", 2: (52.0, 31.0, 12.5)}
+    return exif
+
+
+def exif_with_thumbnail(thumbnail):
+    """Little-endian EXIF: a directory with the make, then one that describes `thumbnail`."""
+    first = struct.pack("<HHHI4sI", 1, 271, 2, 4, b"Cam\0", 26)
+    second = struct.pack("<HHHIIHHIII", 2, 513, 4, 1, 56, 514, 4, 1, len(thumbnail), 0)
+    return b"Exif\0\0II*\0\x08\0\0\0" + first + second + thumbnail
+
+
+def cmyk_profile():
+    """A press whose cyan ink prints red, so that a conversion that ignores it cannot pass."""
+    corners = b"".join(
+        bytes([20 if k else 130 if c else 255, 128 + 70 * (c and not k), 128 + 50 * (c and not k)])
+        for c, _, _, k in itertools.product((0, 1), repeat=4)
+    )
+    ramp, identity = bytes(range(256)), struct.pack(">9i", *(65536 * np.eye(3, dtype=int).ravel()))
+    table = b"mft1" + bytes(4) + bytes([4, 3, 2, 0]) + identity + ramp * 4 + corners + ramp * 3
+    header = struct.pack(">I4xI4s4s4s12x4s", 144 + len(table), 0x02100000, b"prtr", b"CMYK", b"Lab ", b"acsp")
+    white = struct.pack(">3i", 63190, 65536, 54061)
+    tags = struct.pack(">I4sII", 1, b"A2B0", 144, len(table))
+    return (header.ljust(68, b"\0") + white).ljust(128, b"\0") + tags + table
+
+
+def read(data, suffix=""):
+    return read_stream(io.BytesIO(data), lambda width, height: None, suffix)
+
+
+def opened(data):
+    return Image.open(io.BytesIO(data))
+
+
+def displayed(data, mode="RGB"):
+    """What a viewer that obeys the orientation tag shows."""
+    return np.asarray(ImageOps.exif_transpose(opened(data)).convert(mode))
+
+
+def distance(a, b):
+    assert a.shape == b.shape
+    return np.abs(a.astype(float) - b).mean()
+
+
+def run(*arguments, status=0, stdin=None):
+    result = CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def collection_model():
+    import patchcodec
+
+    return patchcodec.Model.from_bytes(b"standin")
