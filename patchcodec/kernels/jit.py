@@ -92,3 +92,9 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. Having no Python wrapper, it compiles much sooner."""
     return cast(Function, numba.njit(fastmath=_REORDER_FLOATS, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """As `inner`, for a function so short or so hot that a call would cost more than its body."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(fastmath=_REORDER_FLOATS, **options)(function))

@@ -1,0 +1,119 @@
+"""Pixels to planes and back: a 3x3 PCA of the image's own colours, and a scale that suits every depth."""
+
+import math
+
+import numpy as np
+
+from patchcodec.codec.container import Colour
+from patchcodec.codec.layout import PLANE_RANGE, SAMPLE_LIMIT
+from patchcodec.codec.tile import MARGIN, blank_planes
+from patchcodec.kernels.jit import kernel
+from patchcodec.pca.solvers import principal_axes
+
+AXIS_BITS = 7
+MIN_SPAN = 16
+OUTLIER_SHARE = 0.001  # at each end of a 16-bit image's values, so that hot pixels do not set its range
+_SAMPLED_PIXELS = 16384
+_SHIFT = AXIS_BITS + PLANE_RANGE.bit_length() - 1
+# Breaks ties towards brightness, red against blue, green against both.
+_USUAL_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.array([[1.0], [0.3], [0.1]])
+
+
+def measure_colour(pixels: np.ndarray) -> Colour:
+    """Choose the planes for `pixels`, which have one channel or three."""
+    height, width, channels = pixels.shape
+    count = min(height * width, _SAMPLED_PIXELS)
+    # Steps of the golden ratio cover the image evenly and fall in with no regular pattern.
+    y, x = (
+        np.arange(count) * height // count,
+        (np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * width).astype(int),
+    )
+    sample = pixels[y, x].astype(np.float64)
+    span = 256
+    if pixels.dtype.itemsize > 1:
+        low, high = np.quantile(sample, [OUTLIER_SHARE, 1 - OUTLIER_SHARE])
+        span = max(round(high - low) + 1, MIN_SPAN)
+    centre = tuple(round(mean) for mean in sample.mean(0))
+    if channels == 1:
+        return Colour(centre, span, ())
+    gradients = np.clip(sample - pixels[(y + 2) % height, (x + 2) % width], -span, span)
+    _, axes = principal_axes(gradients.T @ gradients + _USUAL_AXES.T @ _USUAL_AXES)
+    return Colour(
+        centre, span, tuple(np.clip(np.rint(axes.T * 2**AXIS_BITS), -127, 127).astype(int).ravel().tolist())
+    )
+
+
+def _mixing(colour: Colour) -> np.ndarray:
+    """From planes to channels, in units of 2**-_SHIFT."""
+    channels = len(colour.centre)
+    return np.array(colour.axes or 1 << AXIS_BITS, np.int64).reshape(channels, channels) * colour.span
+
+
+@kernel
+def _rotate(pixels: np.ndarray, centre: np.ndarray, unmixing: np.ndarray, planes: np.ndarray) -> int:
+    height, width, channels = pixels.shape
+    limit, peak = np.float32(SAMPLE_LIMIT), 0
+    for y in range(height):
+        row = pixels[y].flat
+        for plane in range(channels):
+            out = planes[plane, y + MARGIN, MARGIN:]
+            if channels == 1:
+                for x in range(width):
+                    out[x] = np.rint(
+                        min(max((np.float32(row[x]) - centre[0]) * unmixing[0, 0], -limit), limit)
+                    )
+            else:
+                red, green, blue = unmixing[plane, 0], unmixing[plane, 1], unmixing[plane, 2]
+                offset = red * centre[0] + green * centre[1] + blue * centre[2]
+                for x in range(width):
+                    value = red * row[3 * x] + green * row[3 * x + 1] + blue * row[3 * x + 2] - offset
+                    out[x] = np.rint(min(max(value, -limit), limit))
+            for x in range(width):
+                peak = max(peak, abs(out[x]))
+    return peak
+
+
+def to_planes(pixels: np.ndarray, colour: Colour) -> tuple[np.ndarray, bool]:
+    """A tile's planes, with its last row and column repeated, and whether any sample was out of range."""
+    height, width, channels = pixels.shape
+    planes = blank_planes(channels, height, width)
+    unmixing = np.ascontiguousarray(np.linalg.inv(_mixing(colour) / 2**_SHIFT), np.float32)
+    peak = _rotate(
+        np.array(pixels, np.uint16, order="C"), np.array(colour.centre, np.float32), unmixing, planes
+    )
+    planes[:, :, MARGIN + width :] = planes[:, :, MARGIN + width - 1, None]
+    planes[:, MARGIN + height :] = planes[:, None, MARGIN + height - 1]
+    return planes, peak == SAMPLE_LIMIT
+
+
+@kernel
+def _unrotate(
+    planes: np.ndarray, centre: np.ndarray, mixing: np.ndarray, peak: int, pixels: np.ndarray
+) -> None:
+    height, width, channels = pixels.shape
+    for y in range(height):
+        out, first = pixels[y].flat, planes[0, y + MARGIN, MARGIN:]
+        if channels == 1:
+            gain, level = mixing[0, 0], centre[0]
+            for x in range(width):
+                out[x] = min(max((gain * first[x] + level) >> _SHIFT, 0), peak)
+            continue
+        second, third = planes[1, y + MARGIN, MARGIN:], planes[2, y + MARGIN, MARGIN:]
+        red = mixing[0, 0], mixing[0, 1], mixing[0, 2], centre[0]
+        green = mixing[1, 0], mixing[1, 1], mixing[1, 2], centre[1]
+        blue = mixing[2, 0], mixing[2, 1], mixing[2, 2], centre[2]
+        for x in range(width):
+            a, b, c = first[x], second[x], third[x]
+            out[3 * x] = min(max((red[0] * a + red[1] * b + red[2] * c + red[3]) >> _SHIFT, 0), peak)
+            out[3 * x + 1] = min(
+                max((green[0] * a + green[1] * b + green[2] * c + green[3]) >> _SHIFT, 0), peak
+            )
+            out[3 * x + 2] = min(max((blue[0] * a + blue[1] * b + blue[2] * c + blue[3]) >> _SHIFT, 0), peak)
+
+
+def to_pixels(planes: np.ndarray, colour: Colour, height: int, width: int, depth: int) -> np.ndarray:
+    """A tile's pixels, as uint16 whatever their depth."""
+    pixels = np.empty((height, width, len(planes)), np.uint16)
+    rounded_centre = (np.array(colour.centre, np.int64) << _SHIFT) + (1 << (_SHIFT - 1))
+    _unrotate(planes, rounded_centre, _mixing(colour), (1 << depth) - 1, pixels)
+    return pixels

@@ -1,0 +1,263 @@
+"""The filter after decoding: a chain of small integer convolutions over 2x2 squares of all planes at once."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from patchcodec.codec import layout
+from patchcodec.codec import tile as fields
+from patchcodec.codec.fixed import BAND, descale, exp2
+from patchcodec.codec.layout import (
+    BLOCK,
+    CELL,
+    FILTER_GAIN_BITS,
+    FILTER_INPUTS,
+    PLANES,
+    SAMPLE_LIMIT,
+    WEIGHT_BITS,
+)
+from patchcodec.codec.model import Model
+from patchcodec.codec.network import INT16_MAX
+from patchcodec.codec.packing import aligned, in_bands
+from patchcodec.codec.shapes import filter_layers
+from patchcodec.codec.tile import MARGIN, cell_at, sample_at
+from patchcodec.kernels.jit import inline, inner, kernel
+from patchcodec.kernels.simd import Lanes, astype, full, gather, load, load_pair, pair_products, store, view
+
+SQUARE_SAMPLES = 4 * PLANES
+TYPICAL_COARSENESS = 600  # of the components whose errors the filter mends
+_RUN = 8  # squares at a time: each weight that is loaded serves them all
+_RING = 4  # rows kept of each layer's input
+_LANES = np.arange(BAND, dtype=np.int32)
+
+
+class Decoded(NamedTuple):
+    """A tile as its stream left it. Height and width are in whole cells' worth of pixels."""
+
+    planes: np.ndarray
+    cells: np.ndarray
+    height: int
+    width: int
+    tilt: int
+
+
+class _Chain(NamedTuple):
+    weights: np.ndarray
+    layers: np.ndarray  # a row each: start among the weights, inputs, outputs, side of the window
+    reach: int  # in squares
+
+
+def fill_margins(tile: Decoded, neighbours: Mapping[tuple[int, int], Decoded]) -> None:
+    """Surround a tile with its neighbours, given by (rows, columns) away; where there is none, with its edge."""
+    for name, unit in (("planes", 1), ("cells", CELL)):
+        array, margin, height, width = (
+            getattr(tile, name),
+            MARGIN // unit,
+            tile.height // unit,
+            tile.width // unit,
+        )
+        array[:, :, :margin], array[:, :, margin + width :] = (
+            array[:, :, margin, None],
+            array[:, :, margin + width - 1, None],
+        )
+        array[:, :margin], array[:, margin + height :] = (
+            array[:, None, margin],
+            array[:, None, margin + height - 1],
+        )
+        for (down, right), other in neighbours.items():
+            to_rows, from_rows = _overlap(down, height, other.height // unit, margin)
+            to_columns, from_columns = _overlap(right, width, other.width // unit, margin)
+            array[:, to_rows, to_columns] = getattr(other, name)[:, from_rows, from_columns]
+
+
+def _overlap(direction: int, own: int, other: int, margin: int) -> tuple[slice, slice]:
+    """Along one axis, where a neighbour's samples go and where they come from."""
+    if direction < 0:
+        return slice(0, margin), slice(other, other + margin)
+    start, length = (margin + own, min(margin, other)) if direction else (margin, own)
+    return slice(start, start + length), slice(margin, margin + length)
+
+
+@inline
+def _step_at(tile: Decoded, cell: int) -> int:
+    step = 2 * tile.cells.flat[cell + fields.STEP] + layout.USUAL_STEP
+    return exp2(min(step + (tile.tilt * TYPICAL_COARSENESS >> layout.TILT_BITS), layout.MAX_STEP)) >> 8
+
+
+@inner
+def read_squares(tile: Decoded, y: int, first_x: int, count: int, out: np.ndarray, at: int) -> None:
+    """A row of the first layer's input. What it says of the patches is scaled by their step, as the errors are."""
+    cells, colour = tile.cells.flat, len(tile.planes) > 1
+    next_plane, stride = tile.cells[0].size, tile.planes.shape[2]
+    step = busy = size = top = chroma_step = chroma_busy = 0
+    for x in range(first_x, first_x + 2 * count, 2):
+        within = np.uint32(x + MARGIN) % np.uint32(BLOCK)
+        if x == first_x or within % np.uint32(CELL) == 0:
+            cell = cell_at(tile.cells, np.int64(0), y, x)
+            step, size = _step_at(tile, cell), BLOCK >> (cells[cell + fields.DEPTH] >> 8)
+            busy, top = (
+                min(step * cells[cell + fields.ACTIVITY] >> 9, INT16_MAX),
+                step * ((y + MARGIN) % size == 0),
+            )
+            if colour:
+                activity = (
+                    cells[cell + next_plane + fields.ACTIVITY]
+                    + cells[cell + 2 * next_plane + fields.ACTIVITY]
+                )
+                chroma_step = _step_at(tile, cell + next_plane)
+                chroma_busy = min(chroma_step * activity >> 9, INT16_MAX)
+            left = step * (within % np.uint32(size) == 0)
+        else:
+            left = 0
+        store(out, at, full(BAND, 0, np.int16))
+        for plane in range(len(tile.planes)):
+            first = sample_at(tile.planes, plane, y, x)
+            store(out, at + 4 * plane, load(tile.planes, first, 2))
+            store(out, at + 4 * plane + 2, load(tile.planes, first + stride, 2))
+        side = np.uint64(at + SQUARE_SAMPLES)
+        for i, value in enumerate((step, busy, left, top, chroma_step, chroma_busy)):
+            out[side + np.uint64(i)] = value
+        at += FILTER_INPUTS
+
+
+@inline
+def _add_pair(
+    sums: tuple[Lanes, ...], weights: Lanes, rows: np.ndarray, at: int, stride: int
+) -> tuple[Lanes, ...]:
+    """Add one pair of inputs to the sums of a run of squares. Spelled out, the sums stay in registers."""
+    return (
+        sums[0] + pair_products(weights, load_pair(rows, at, BAND)),
+        sums[1] + pair_products(weights, load_pair(rows, at + stride, BAND)),
+        sums[2] + pair_products(weights, load_pair(rows, at + 2 * stride, BAND)),
+        sums[3] + pair_products(weights, load_pair(rows, at + 3 * stride, BAND)),
+        sums[4] + pair_products(weights, load_pair(rows, at + 4 * stride, BAND)),
+        sums[5] + pair_products(weights, load_pair(rows, at + 5 * stride, BAND)),
+        sums[6] + pair_products(weights, load_pair(rows, at + 6 * stride, BAND)),
+        sums[7] + pair_products(weights, load_pair(rows, at + 7 * stride, BAND)),
+    )
+
+
+@inline
+def _ring_row(rings: np.ndarray, layer: int, row: int) -> int:
+    return (layer * _RING + row % _RING) * rings.shape[2]
+
+
+@inner
+def _convolve_row(chain: _Chain, layer: int, rings: np.ndarray, row: int, count: int) -> None:
+    """One row of a layer's output, from the rows of its input that start at `row`."""
+    start, inputs, outputs, side = chain.layers[layer]
+    is_first, is_last = layer == 0, layer == len(chain.layers) - 1
+    bits, lowest = WEIGHT_BITS + FILTER_GAIN_BITS * (is_last - is_first), -INT16_MAX * is_last
+    zero, out = full(BAND, 0, np.int32), _ring_row(rings, layer + 1, row)
+    for x in range(0, count, _RUN):
+        at = start
+        for band in range(0, outputs, BAND):
+            sums = (zero, zero, zero, zero, zero, zero, zero, zero)
+            for line in range(side):
+                first = _ring_row(rings, layer, row + line) + x * inputs
+                for i in range(first, first + side * inputs, 2):
+                    sums = _add_pair(sums, load(chain.weights, at, 32), rings, i, inputs)
+                    at += 2 * BAND
+            for i, square in enumerate(sums):
+                store(rings, out + (x + i) * outputs + band, descale(square, bits, lowest, INT16_MAX))
+
+
+@inner
+def _mend_row(
+    tile: Decoded, y: int, rings: np.ndarray, at: int, stride: int, strengths: np.ndarray, out: np.ndarray
+) -> None:
+    """Add a row of the last layer's output to two rows of each plane."""
+    offsets = load(_LANES, 0, 8) * (stride // 2)
+    pairs = rings.view(np.int32)
+    for plane in range(len(out)):
+        for line in range(2):
+            first = sample_at(out, plane, y + line, np.int64(0))
+            for x in range(0, tile.width, BAND):
+                change = view(
+                    gather(pairs, offsets + (at + x // 2 * stride) // 2 + (2 * plane + line)), np.int16
+                )
+                change = (astype(change, np.int32) * strengths[plane] + layout.FULL_STRENGTH // 2) >> 3
+                mended = astype(load(tile.planes, first + x, BAND), np.int32) + change
+                store(out, first + x, min(max(mended, -SAMPLE_LIMIT), SAMPLE_LIMIT))
+
+
+@kernel
+def _run_chain(
+    chain: _Chain,
+    tile: Decoded,
+    top: int,
+    bottom: int,
+    strengths: np.ndarray,
+    rings: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each new row of input runs down the chain as far as the rows before it allow."""
+    depth, reach, inputs = len(chain.layers), chain.reach, rings.reshape(-1)
+    for fed in range((bottom - top) // 2 + 2 * reach):
+        row, count = fed, tile.width // 2 + 2 * reach
+        read_squares(
+            tile, top + 2 * (row - reach), -2 * reach, count, inputs, _ring_row(rings, np.int64(0), row)
+        )
+        for layer in range(depth):
+            lost = chain.layers[layer, 3] - 1
+            row, count = row - lost, count - lost
+            if row >= 0:
+                _convolve_row(chain, layer, rings, row, count)
+        if row >= 0:
+            _mend_row(
+                tile,
+                top + 2 * row,
+                rings,
+                _ring_row(rings, depth, row),
+                chain.layers[depth - 1, 2],
+                strengths,
+                out,
+            )
+
+
+@functools.lru_cache(maxsize=8)
+def _chain(model: Model, choice: int) -> _Chain:
+    layers = filter_layers(model.arrays, choice)
+    weights, starts = aligned([in_bands(layer.reshape(1, len(layer), -1), 2) for layer in layers])
+    table = [
+        (start, layer.shape[3], len(layer), layer.shape[1])
+        for start, layer in zip(starts, layers, strict=True)
+    ]
+    return _Chain(weights, np.array(table), sum(layer.shape[1] // 2 for layer in layers))
+
+
+def apply_filter(
+    model: Model, choice: int, tile: Decoded, strengths: bytes, rows: list[tuple[int, int]]
+) -> np.ndarray:
+    """New planes in which these ranges of rows are filtered, and the rest is unset. Margins must be filled."""
+    chain, out = _chain(model, choice), np.empty_like(tile.planes)
+    widest = max(int(chain.layers[:, 2].max()), FILTER_INPUTS)
+    length = layout.round_up((tile.width // 2 + 2 * chain.reach + 2 * _RUN) * widest, 32)
+    rings = np.zeros((len(chain.layers) + 1, _RING, length), np.int16)
+    for top, bottom in rows:
+        _run_chain(chain, tile, top, bottom, np.array(list(strengths), np.int32), rings, out)
+    return out
+
+
+def best_strengths(model: Model, choice: int, tile: Decoded, source: np.ndarray) -> bytes:
+    """The strength for each plane that does most good, by least squares on a few strips."""
+    strips, strip_rows = 4, 12
+    tops = [(2 * i + 1) * tile.height // (4 * strips) * 2 for i in range(strips)]
+    rows = (
+        [(top, top + strip_rows) for top in tops]
+        if tile.height > 2 * strips * strip_rows
+        else [(0, tile.height)]
+    )
+    fill_margins(tile, {})
+    filtered = apply_filter(model, choice, tile, bytes([layout.FULL_STRENGTH] * PLANES), rows)
+    sampled = np.s_[
+        :, np.concatenate([np.arange(*strip) for strip in rows]) + MARGIN, MARGIN : MARGIN + tile.width
+    ]
+    plain = tile.planes[sampled].astype(np.float32)
+    change, error = filtered[sampled] - plain, source[sampled] - plain
+    gains = ((change * error).sum((1, 2)) + 1) / ((change * change).sum((1, 2)) + 1)
+    # The rest of the tile is more like what the filter was trained on than a few strips suggest.
+    gains += 0.25 * (1 - gains) * (gains > 0.25)
+    return np.rint(np.clip(gains, 0, 1.5) * layout.FULL_STRENGTH).astype(np.uint8).tobytes()

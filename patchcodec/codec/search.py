@@ -1,0 +1,258 @@
+"""The encoder's choices: which nodes split, and which class each patch gets.
+
+A scout network that sees the patch names the likely classes, and the best few are quantised for real.
+Costs are squared error plus the price of the bits, both in squared steps.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from patchcodec.codec import tile as fields
+from patchcodec.codec.context import observe
+from patchcodec.codec.fixed import BAND, descale, exp2, log2, product
+from patchcodec.codec.layout import BINS, BLOCK, CELL, CERTAIN, CONTEXT_LINES, OCTAVE, WEIGHT_BITS
+from patchcodec.codec.model import Model
+from patchcodec.codec.network import INT16_MAX, component_step, run_network, split_chance, weigh_classes
+from patchcodec.codec.reconstruct import paint, predict
+from patchcodec.codec.syntax import ESCAPE, uncoded_bits
+from patchcodec.codec.tile import BUFFER, Node, Tile, block_node, can_split, child_of, is_inside, matrix_of
+from patchcodec.codec.trellis import PRICED_MAGNITUDES, SEARCH, UNREACHABLE, Search, quantise
+from patchcodec.kernels.jit import inline, inner, kernel
+from patchcodec.kernels.simd import astype, bit_length, bits_of, full, gather, largest, load, store, total
+
+QUIET_RUN = 24  # after so many components that are too small to code, the rest are not even computed
+ESCAPE_LENGTH_BITS = 2.5  # about what its adaptive table charges
+_CLASS_BITS = 9
+_LANES = np.arange(BAND, dtype=np.int32)
+
+
+class Breadth(NamedTuple):
+    """How widely to search."""
+
+    tries: tuple[int, int, int]  # classes at most, by level
+    class_margin: float  # a class is tried if the scout puts it within so many bits of its favourite
+    split_margin: float  # a node is tried both whole and split if the scout's odds are within so many bits
+    least_last: float  # a patch's last coefficient is at least so many steps
+
+
+@inline
+def _bits(chance: int, whole: int) -> float:
+    return (log2(whole) - log2(chance)) / OCTAVE
+
+
+@inner
+def take_patch(tile: Tile, search: Search, node: Node) -> int:
+    """Put the node's samples, less the `base` level, in `patch` and after `context`. Return their end."""
+    size, source, patch = BLOCK >> node.level, search.source, search.scratch["patch"]
+    origin, base = fields.sample_at(source, node.plane, node.y, node.x), tile.work["base"]
+    for column in range(0, size, CELL):
+        for row in range(size):
+            store(
+                patch, row * size + column, load(source, origin + row * source.shape[2] + column, CELL) - base
+            )
+    store(patch, size * size, full(BAND, 0, np.int16))
+    first = CONTEXT_LINES * (CONTEXT_LINES + 3 * size)
+    for band in range(0, size * size, BAND):
+        store(tile.work["context"], first + band, load(patch, band, BAND))
+    return first + size * size
+
+
+@inner
+def _scout(tile: Tile, search: Search, node: Node) -> int:
+    """Fill `ranking` with each class's score above its number, and return the log odds of a split."""
+    scores, ranking, classes = (
+        tile.work["scores"],
+        search.scratch["ranking"],
+        tile.work["classes"][node.level],
+    )
+    run_network(tile, node, np.int64(fields.SCOUT))
+    for band in range(0, classes, BAND):
+        score = min(max(load(scores, 1 + band, BAND), -INT16_MAX), INT16_MAX) + (INT16_MAX + 1)
+        store(ranking, band, (score << _CLASS_BITS) + load(_LANES, 0, BAND) + band)
+    store(ranking, classes, full(BAND, 0, np.int32))
+    return scores[0]
+
+
+@inner
+def _next_favourite(search: Search, classes: int) -> tuple[int, int]:
+    """Take the best class out of `ranking`, and return it with its score."""
+    ranking = search.scratch["ranking"]
+    best = load(ranking, 0, BAND)
+    for band in range(BAND, classes, BAND):
+        best = max(best, load(ranking, band, BAND))
+    score, kind = divmod(largest(best), 1 << _CLASS_BITS)
+    ranking[kind] = 0
+    return kind, score
+
+
+@inner
+def _subtract_prediction(tile: Tile, search: Search, area: int) -> float:
+    """Fill in `residual`, and return its energy."""
+    scratch, energy = search.scratch, full(BAND, 0, np.float32)
+    for band in range(0, area, BAND):
+        prediction = descale(load(tile.work["sums"], band, BAND), WEIGHT_BITS, -16383, 16383)
+        residual = astype(load(scratch["patch"], band, BAND), np.int32) - prediction
+        store(scratch["residual"], band, residual)
+        error = astype(residual, np.float32)
+        energy += error * error * astype(min(max(area - band - load(_LANES, 0, BAND), 0), 1), np.float32)
+    return total(energy)
+
+
+@inner
+def _analyse(tile: Tile, search: Search, node: Node, kind: int) -> tuple[float, int]:
+    """Fill in `coefficients`. Return the error of coding none, and how many might be worth coding."""
+    scratch, area, kept = search.scratch, (BLOCK >> node.level) ** 2, tile.work["kept"][node.level]
+    analysis = matrix_of(tile, node.level, fields.ANALYSIS, kind)
+    positions = matrix_of(tile, node.level, fields.POSITIONS, kind).start
+    energy, least = _subtract_prediction(tile, search, area), scratch["least_last"]
+    seen = weighted = full(BAND, 0, np.float32)
+    done = length = 0
+    while done < kept and done - length < QUIET_RUN:
+        rows = min(load(_LANES, 0, BAND) + done, kept) * fields.POSITION_ROW + (positions + fields.COARSENESS)
+        steps = exp2(component_step(tile, node, astype(gather(tile.weights, rows), np.int32)))
+        values = (
+            astype(product(tile.weights, analysis, done, scratch["residual"]), np.float32) * 2.0**-WEIGHT_BITS
+        )
+        in_steps = values * 256 / astype(steps, np.float32)
+        store(scratch["coefficients"], done, in_steps)
+        seen, weighted = seen + values * values, weighted + in_steps * in_steps
+        large = bits_of(in_steps * in_steps > least * least)
+        if large:
+            length = done + bit_length(large)
+        done = min(done + BAND, kept)
+    # What was not computed is weighed by the step that those components have on average.
+    tail = np.int64(tile.weights[positions + done * fields.POSITION_ROW + fields.TAIL])
+    rest = max(energy - total(seen), 0) * (256 / exp2(component_step(tile, node, tail))) ** 2
+    return total(weighted) + (rest if done < area else 0), length
+
+
+@inner
+def _best_patch(tile: Tile, search: Search, node: Node) -> float:
+    """Try the scout's favourite classes, keep the best in `best_`, and return its cost."""
+    work, scratch, level = tile.work, search.scratch, node.level
+    classes, weight = work["classes"][level], weigh_classes(tile, level)
+    for band in range(0, classes, BAND):
+        store(scratch["class_weights"], band, load(work["sums"], band, BAND))
+    best, lowest_score = UNREACHABLE, 0
+    for _ in range(min(scratch["tries"][level], classes)):
+        kind, score = _next_favourite(search, classes)
+        if score < lowest_score:
+            break
+        lowest_score = max(lowest_score, score - scratch["class_margin"])
+        predict(tile, node, kind)
+        error, length = _analyse(tile, search, node, kind)
+        saving, count = quantise(tile, search, node, kind, length)
+        class_bits = _bits(scratch["class_weights"][kind] + weight // CERTAIN + 1, weight)
+        cost = error + saving + scratch["bit_price"] * class_bits
+        if cost < best:
+            best, scratch["best_class"][level], scratch["best_count"][level] = cost, kind, count
+            for band in range(0, (BLOCK >> level) ** 2, BAND):
+                store(scratch["best_sums"], level * BUFFER + band, load(work["sums"], band, BAND))
+                store(scratch["best_indices"], level * BUFFER + band, load(scratch["indices"], band, BAND))
+    scratch["best_base"][level] = work["base"]
+    return best
+
+
+@inner
+def _weigh_node(tile: Tile, search: Search, node: Node) -> tuple[float, float]:
+    """The cost of the node as a patch, and that of saying that it is split. One may be UNREACHABLE."""
+    if tile.work["classes"][node.level] == 0:
+        return UNREACHABLE, 0.0
+    observe(tile, node)
+    take_patch(tile, search, node)
+    odds, margin = _scout(tile, search, node), search.scratch["split_margin"]
+    run_network(tile, node, np.int64(fields.PRIOR))
+    whole, split = 0.0, UNREACHABLE
+    if can_split(tile, node.level):
+        chance, price = split_chance(tile), search.scratch["bit_price"]
+        whole = price * _bits(CERTAIN - chance, np.int64(CERTAIN))
+        if odds > -margin:
+            split = price * _bits(chance, np.int64(CERTAIN))
+        if odds > margin:
+            return UNREACHABLE, split
+    return whole + _best_patch(tile, search, node), split
+
+
+@inner
+def _commit(tile: Tile, search: Search, node: Node) -> None:
+    """Make the best patch of this level part of the tile."""
+    scratch, level, first = search.scratch, node.level, fields.first_index(tile, node)
+    for i in range(scratch["best_count"][level]):
+        tile.indices[np.uint64(first + i)] = scratch["best_indices"][level, i]
+    for band in range(0, (BLOCK >> level) ** 2, BAND):
+        store(tile.work["sums"], band, load(scratch["best_sums"], level * BUFFER + band, BAND))
+    tile.work["base"] = scratch["best_base"][level]
+    paint(tile, node, scratch["best_class"][level], scratch["best_count"][level])
+
+
+@inner
+def _search_block(tile: Tile, search: Search, node: Node) -> None:
+    """Depth first, with the costs of the open nodes on a stack: numba cannot cache recursion."""
+    whole, split, quarters = search.scratch["whole"], search.scratch["split"], search.scratch["quarters"]
+    is_new = True
+    while True:
+        level = node.level
+        if is_new:
+            whole[level], split[level] = _weigh_node(tile, search, node)
+            quarters[level] = 0
+        if quarters[level] < 4 and split[level] < whole[level]:
+            child = child_of(node, quarters[level])
+            quarters[level] += 1
+            is_new = is_inside(tile, child.y, child.x)
+            node = child if is_new else node
+            continue
+        if whole[level] <= split[level]:
+            _commit(tile, search, node)
+        if level == 0:
+            return
+        split[level - 1] += min(whole[level], split[level])
+        size = BLOCK >> (level - 1)
+        node, is_new = (
+            Node(node.plane, level - 1, node.y // size * size, node.x // size * size, node.step),
+            False,
+        )
+
+
+@kernel
+def search_tile(tile: Tile, search: Search) -> None:
+    """Choose every patch, leaving the tile as a decoder will have it."""
+    for plane in range(len(tile.planes)):
+        for y in range(0, tile.work["height"], BLOCK):
+            for x in range(0, tile.work["width"], BLOCK):
+                _search_block(tile, search, block_node(tile, plane, y, x))
+
+
+def magnitude_bits(chances: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
+    """The bits of each magnitude and its sign under each table, from the tables' chances."""
+    uncoded = np.array([uncoded_bits.py_func(table % BINS) for table in range(len(chances))])[:, None]
+    high = magnitudes >> uncoded
+    escape = (high >= ESCAPE) * (ESCAPE_LENGTH_BITS + np.log2(np.maximum(high - ESCAPE, 0) + 1) // 1)
+    return (
+        -np.log2(np.take_along_axis(chances, np.minimum(high, ESCAPE), 1))
+        + escape
+        + uncoded
+        + (magnitudes > 0)
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _rates(model: Model) -> np.ndarray:
+    stop = (model.arrays["stops"] + 1.0) / CERTAIN
+    magnitudes = magnitude_bits((model.arrays["magnitudes"] + 1.0) / CERTAIN, np.arange(PRICED_MAGNITUDES))
+    return np.concatenate([-np.log2(stop), -np.log2(1 - stop), magnitudes.ravel()]).astype(np.float32)
+
+
+def start_search(model: Model, source: np.ndarray, breadth: Breadth, bit_price: float) -> Search:
+    scratch = np.zeros(1, SEARCH)[0]
+    scratch["bit_price"], scratch["tries"], scratch["least_last"] = (
+        bit_price,
+        breadth.tries,
+        breadth.least_last,
+    )
+    scratch["class_margin"], scratch["split_margin"] = (
+        OCTAVE * breadth.class_margin,
+        OCTAVE * breadth.split_margin,
+    )
+    return Search(scratch, source, _rates(model))

@@ -1,0 +1,90 @@
+"""An image on its way into a file: its checked pixels, its tiles, and their exact form."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from patchcodec.codec import container, stored
+from patchcodec.codec.container import Header, Layers
+from patchcodec.codec.options import Options
+from patchcodec.errors import PatchcodecError
+from patchcodec.limits import check_pixels
+from patchcodec.threads import run_jobs
+
+TILE_SIZE = 768
+PROMISING = (
+    3.0  # exact storage is tried where a quick compressor comes within this factor of the bytes to beat
+)
+
+
+def checked_pixels(pixels: np.ndarray, max_pixels: int | None) -> np.ndarray:
+    try:
+        pixels = np.asarray(pixels)
+    except ValueError as error:
+        raise PatchcodecError("pixels must be a rectangular array") from error
+    if pixels.dtype.kind != "u" or pixels.itemsize > 2:
+        raise PatchcodecError(f"pixels must be uint8 or uint16, not {pixels.dtype}")
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)) or not pixels.size:
+        raise PatchcodecError(f"pixels must have the shape (H, W) or (H, W, 1..4), not {pixels.shape}")
+    check_pixels(pixels.shape[1], pixels.shape[0], max_pixels)
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+class TileSource:
+    """A tile's pixels, and what is worth keeping between attempts to meet a target."""
+
+    def __init__(self, pixels: np.ndarray, colours: int, effort: int) -> None:
+        self.colour, self.effort = pixels[..., :colours], effort
+        # Before Python 3.12, `cached_property` would make all tiles wait for one lock.
+        self.alpha = functools.cache(functools.partial(stored.store_smallest, pixels[..., colours:], effort))
+        self.exact_bytes = functools.cache(functools.partial(stored.store_smallest, self.colour, effort))
+        self.rough_size = functools.cache(functools.partial(stored.rough_size, self.colour))
+
+    def exact(self) -> Layers:
+        return Layers(stored=self.exact_bytes(), exact=True)
+
+    def or_exact(self, layers: Layers, overhead: int) -> Layers:
+        """The exact tile, if that is no larger than `layers` and the `overhead` that they bring."""
+        size = layers.size + overhead
+        return self.exact() if self.rough_size() < PROMISING * size and self.exact().size <= size else layers
+
+    def with_correction(
+        self, layer: bytes, base: np.ndarray | None, step: int, coarse_from: int | None = None
+    ) -> Layers:
+        samples = stored.correction_for(self.colour, base, step, coarse_from)
+        exact = np.array_equal(stored.corrected(base, samples, step), self.colour)
+        return Layers(layer, stored.store_smallest(samples, self.effort), step, exact=exact)
+
+
+class Source:
+    def __init__(
+        self, pixels: np.ndarray, options: Options, metadata: Mapping[str, bytes] | None = None
+    ) -> None:
+        self.pixels, self.options = np.atleast_3d(pixels), options
+        height, width, channels = self.pixels.shape
+        depth, packed = 8 * pixels.itemsize, container.pack_metadata(metadata)
+        self.header = Header(
+            width, height, channels, depth, pixels.shape[2:] == (1,), TILE_SIZE, metadata=packed
+        )
+        boxes = map(self.header.box, range(math.prod(self.header.grid)))
+        self.tiles = [
+            TileSource(self.pixels[box.slices], self.header.colours, options.effort) for box in boxes
+        ]
+
+    def write(self, header: Header, code: Callable[[TileSource], Layers]) -> bytes:
+        """The file in which `code` gives each tile's colour."""
+
+        def with_alpha(tile: TileSource) -> Layers:
+            return code(tile)._replace(alpha=tile.alpha())
+
+        return container.write(
+            header, run_jobs(with_alpha, self.tiles, self.options.threads, self.options.progress)
+        )
+
+    def exactly(self) -> bytes:
+        return self.write(self.header, TileSource.exact)
+
+    def may_fit_exactly(self, size: int) -> bool:
+        return sum(tile.rough_size() for tile in self.tiles) < PROMISING * size

@@ -1,0 +1,98 @@
+"""What quality, effort and tune mean: the steps of an image, and how hard the encoder looks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from patchcodec.codec import layout
+from patchcodec.codec.container import Steps
+from patchcodec.codec.layout import BLOCK, BLOCK_CELLS, CELL, OCTAVE
+from patchcodec.codec.model import Model
+from patchcodec.codec.packing import pack, start_tile
+from patchcodec.codec.search import Breadth, search_tile, start_search
+from patchcodec.codec.tile import MARGIN, Tile
+from patchcodec.kernels.jit import kernel
+from patchcodec.kernels.simd import astype, full, load, total
+
+
+class Tune(NamedTuple):
+    """How errors are weighed. Steps are in octaves."""
+
+    tilt: int = 0
+    first_step: float = 0.0  # of the first plane in a flat block, against the step that `quality` sets
+    chroma_step: float = 0.0  # of the other planes, against the first
+    masking: float = 0.0  # a block's step grows as this power of its variance
+    bit_price: float = 0.3  # in squared steps
+
+
+class Effort(NamedTuple):
+    breadth: Breadth
+    filter: int
+
+
+TUNES = {"psnr": Tune(), "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.0, masking=0.18)}
+EFFORTS = {
+    1: Effort(Breadth((1, 1, 1), 0, 0, 1.5), 1),
+    2: Effort(Breadth((1, 2, 2), 2, 0.5, 1.5), 1),
+    3: Effort(Breadth((2, 2, 2), 3, 1.5, 1.4), 1),
+    4: Effort(Breadth((2, 4, 4), 3.5, 2.5, 1.4), 1),
+    5: Effort(Breadth((4, 8, 8), 5, 4, 1.3), 1),
+    6: Effort(Breadth((4, 8, 8), 6, 4, 1.3), 2),
+    7: Effort(Breadth((8, 16, 16), 8, 6, 1.2), 2),
+    8: Effort(Breadth((12, 32, 32), 10, 8, 1.1), 3),
+    9: Effort(Breadth((24, 128, 64), 16, 16, 1.0), 3),
+}
+COARSEST_STEP, FINEST_STEP = 17.1, 11.8  # at quality 0 and 100, in octaves
+CALM_VARIANCE = 20 * 8**2  # in squared plane samples: below it, a block counts as flat
+
+
+def quality_for(step: float) -> float:
+    """The quality that sets this step, in plane samples."""
+    return 100 * (math.log2(step) + 8 - COARSEST_STEP) / (FINEST_STEP - COARSEST_STEP)
+
+
+def finest_quality(tune: Tune) -> float:
+    return quality_for(2 ** (layout.MIN_STEP / OCTAVE - 8 - tune.first_step))
+
+
+def steps_for(quality: float, tune: Tune, planes: int) -> Steps:
+    first = COARSEST_STEP + (FINEST_STEP - COARSEST_STEP) * quality / 100 + tune.first_step
+    octaves = np.array([first, first + tune.chroma_step, first + tune.chroma_step])[:planes]
+    steps = np.clip(np.rint(octaves * OCTAVE), layout.MIN_STEP, layout.MAX_STEP).astype(int)
+    return Steps(tuple(steps.tolist()), tune.tilt, tune.masking > 0)
+
+
+@kernel
+def _cell_variances(plane: np.ndarray, variances: np.ndarray) -> None:
+    for row in range(variances.shape[0]):
+        for column in range(variances.shape[1]):
+            sums = squares = full(CELL, 0, np.float32)
+            for y in range(MARGIN + row * CELL, MARGIN + (row + 1) * CELL):
+                samples = astype(load(plane, y * plane.shape[1] + MARGIN + column * CELL, CELL), np.float32)
+                sums, squares = sums + samples, squares + samples * samples
+            variances[row, column] = total(squares) / CELL**2 - (total(sums) / CELL**2) ** 2
+
+
+def block_steps(plane: np.ndarray, masking: float) -> np.ndarray:
+    """Busy blocks hide errors. Averaging logarithms keeps one edge from making a calm block look busy."""
+    rows, columns = (length // BLOCK - 2 for length in plane.shape)
+    variances = np.empty((rows * BLOCK_CELLS, columns * BLOCK_CELLS), np.float32)
+    _cell_variances(plane, variances)
+    busy = np.log2(1 + np.maximum(variances, 0) / CALM_VARIANCE).reshape(
+        rows, BLOCK_CELLS, columns, BLOCK_CELLS
+    )
+    steps = busy.sum(1).sum(2) * (masking * OCTAVE / layout.BLOCK_STEP_UNIT / BLOCK_CELLS**2)
+    return np.minimum(np.rint(steps), layout.BLOCK_STEP_CHOICES - 1)
+
+
+def choose_patches(
+    model: Model, source: np.ndarray, shape: tuple[int, int], steps: Steps, tune: Tune, breadth: Breadth
+) -> Tile:
+    """Search the planes `source` of a tile of this height and width."""
+    tile = start_tile(pack(model, True), steps, *shape, stream=None)
+    if steps.vary:
+        chosen = block_steps(source[0], tune.masking)
+        tile.work["block_steps"][: chosen.shape[0], : chosen.shape[1]] = chosen
+    search_tile(tile, start_search(model, source, breadth, tune.bit_price))
+    return tile

@@ -1,0 +1,197 @@
+"""Trains the codec's classes and networks from nothing, on photos."""
+
+import functools
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from patchcodec.codec import tile as fields
+from patchcodec.codec import units
+from patchcodec.codec.layout import MEMORY, OCTAVE, SIDE_FEATURES, SIZES, context_length
+from patchcodec.codec.model import Model
+from patchcodec.codec.packing import pack, start_tile
+from patchcodec.codec.search import Breadth, start_search
+from patchcodec.codec.tuning import TUNES, Tune
+from patchcodec.threads import run_jobs
+from patchcodec.training import classes
+from patchcodec.training.networks import Schedule, fit_scout
+from patchcodec.training.parameters import Parameters, to_arrays
+from patchcodec.training.rounds import Exercise, gather_samples, refit
+from patchcodec.training.samples import Samples, collect, join
+
+
+class Shape(NamedTuple):
+    """Of one level of the model."""
+
+    stored: int  # classes; each has a transposed twin
+    kept: int
+    rank: int
+    prior: tuple[int, int]  # looks and hidden units
+    scout: tuple[int, int]
+
+
+SHAPES = {
+    24: Shape(15, 224, 32, (32, 48), (64, 64)),
+    12: Shape(63, 144, 32, (48, 64), (112, 128)),
+    6: Shape(31, 36, 16, (32, 48), (64, 96)),
+}
+CROP = 288
+PACE = 9
+GREY_SHARE = 0.25
+SCATTER_MEMORY = 0.75  # how much of a class's scatter matrix carries over to the next round
+SETTLED_SHARE = 0.15  # of the rounds, at the end, in which the classes stay as they are
+BREADTH = Breadth((4, 8, 8), 8, 6, 1.2)
+_FIRST_PATCHES = 150_000  # per level, to cluster
+_log = logging.getLogger("patchcodec")
+
+
+def draw_exercises(photos: Sequence[np.ndarray], count: int, random: np.random.Generator) -> list[Exercise]:
+    """Crops in every orientation, at every quality, and with tunings around those that the encoder offers."""
+    weights = np.array([min(photo.shape[:2]) for photo in photos], float)
+    exercises = []
+    for index in random.choice(len(photos), count, p=weights / weights.sum()):
+        y, x = (random.integers(max(length - CROP, 0) + 1) for length in photos[index].shape[:2])
+        crop = np.rot90(photos[index][y : y + CROP, x : x + CROP], random.integers(4))[
+            :, :: random.choice([1, -1])
+        ]
+        if random.random() < GREY_SHARE:
+            crop = crop[..., random.integers(crop.shape[2]), None]
+        tune = TUNES["psnr"]
+        if random.random() < 0.5:
+            tilt, chroma, masking = (
+                random.integers(8, 30),
+                random.uniform(-0.4, 0.6),
+                random.uniform(0.05, 0.3),
+            )
+            tune = Tune(int(tilt), -0.5 - tilt / 40, chroma, masking)
+        exercises.append(Exercise(crop, random.triangular(-8, 42, 108), tune))
+    return exercises
+
+
+def _blank_parameters(random: np.random.Generator) -> Parameters:
+    def noise(deviation: float, *shape: int) -> np.ndarray:
+        return deviation * random.standard_normal(shape)
+
+    symbols, stops = units.first_tables()
+    parameters = {"pace": np.array([PACE])}
+    for size, (stored, kept, rank, prior, scout) in SHAPES.items():
+        area, context = size * size, context_length(size)
+        for prefix, inputs, (looks, hidden) in (
+            (f"{size}", context, prior),
+            (f"search.{size}", context + area, scout),
+        ):
+            look = noise(inputs**-0.5, looks, inputs)
+            parameters[f"{prefix}.look"] = look - look.mean(1, keepdims=True)
+            parameters[f"{prefix}.hidden"] = noise(0.05, hidden, looks + SIDE_FEATURES)
+            parameters[f"{prefix}.choice"] = noise(0.01, 2 * stored + 1, hidden)
+        # Each unit of memory starts by listening to a stretch of positions, and by speaking of the next.
+        place = np.sqrt(np.arange(kept + 1) / kept)[:, None] * MEMORY - np.arange(MEMORY)
+        inflow, says = 0.15 * np.exp(-(place**2) / 4), 0.3 * np.exp(-((place - 1) ** 2) / 4)
+        bias = np.stack(
+            [units.UNIT_SCALE + 1 - np.linspace(0, 3, kept + 1), np.full(kept + 1, units.EVEN_ODDS - 1)], 1
+        )
+        parameters |= {
+            f"{size}.start": np.tile(0.02 + noise(0.02, MEMORY, prior[1]), (2 * stored, 1, 1)),
+            f"{size}.memory": np.tile(np.stack([inflow, says, -says], 1), (stored, 1, 1, 1)),
+            f"{size}.bias": np.tile(bias, (stored, 1, 1)),
+            f"{size}.reduce": np.zeros((stored, rank, context)),
+            f"{size}.expand": np.zeros((stored, area, rank)),
+            f"{size}.basis": np.zeros((stored, kept, area)),
+            f"{size}.coarseness": np.zeros((stored, kept)),
+            f"search.{size}.tail": np.zeros((stored, kept + 1)),
+        }
+    return {name: array.astype(np.float32) for name, array in parameters.items()} | {
+        "magnitudes": symbols,
+        "stops": stops,
+    }
+
+
+def _uncoded_samples(model: Model, level: int, exercise: Exercise) -> Samples:
+    """The patches of one size that have some detail, with the picture itself as their context."""
+    source, (height, width, _) = exercise.planes(), exercise.pixels.shape
+    tile = start_tile(pack(model, True), exercise.steps(), height, width, stream=None)
+    tile.planes[:], tile.cells[..., fields.DEPTH] = source, level * OCTAVE
+    samples = collect(tile, start_search(model, source, BREADTH, 0), level)
+    patches = classes.in_steps(samples)[:, context_length(SIZES[level]) :]
+    return samples.take(np.flatnonzero(patches.var(1) * patches.shape[1] > 12)[:: 3**level])
+
+
+class _Classes:
+    """The running scatter matrices and fits of one level's classes."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.scatters: dict[int, np.ndarray] = {}
+        self.fits: dict[int, classes.Fit] = {}
+
+    def update(self, parameters: Parameters, samples: Samples, kind: int) -> None:
+        shape = SHAPES[self.size]
+        rows = classes.rows_of_class(samples, self.size, kind, shape.stored)
+        fit = self.fits.get(kind) or classes.solve(
+            classes.scatter(rows, self.size, None), self.size, shape.rank
+        )
+        self.scatters[kind] = SCATTER_MEMORY * self.scatters.get(kind, 0) + classes.scatter(
+            rows, self.size, fit
+        )
+        self.fits[kind] = classes.solve(self.scatters[kind], self.size, shape.rank)
+        classes.install(parameters, self.size, kind, self.fits[kind])
+
+    def jobs(self, parameters: Parameters, samples: Samples) -> list[functools.partial[None]]:
+        return [
+            functools.partial(self.update, parameters, samples, kind)
+            for kind in range(SHAPES[self.size].stored)
+        ]
+
+
+def _start(
+    parameters: Parameters,
+    levels: list[_Classes],
+    exercises: list[Exercise],
+    random: np.random.Generator,
+    threads: int | None,
+) -> None:
+    """Cluster the first classes, and teach the scouts to find them."""
+    model = Model.from_arrays(to_arrays(parameters), level=1)
+    jobs = []
+    for level, size in enumerate(SIZES):
+        samples = join(run_jobs(functools.partial(_uncoded_samples, model, level), exercises, threads))
+        samples = samples.take(random.permutation(len(samples.step))[:_FIRST_PATCHES])
+        samples = samples._replace(
+            kind=classes.first_classes(classes.in_steps(samples), size, SHAPES[size].stored, random)
+        )
+        schedule = Schedule(min(len(exercises), 600), 4e-3, 0)
+        jobs.append(functools.partial(fit_scout, parameters, size, samples, schedule, random.spawn(1)[0]))
+        jobs += levels[level].jobs(parameters, samples)
+    run_jobs(lambda job: job(), jobs, threads)
+
+
+def train_photo_model(
+    photos: Sequence[np.ndarray], rounds: int, crops: int, seed: int, threads: int | None = None
+) -> Iterator[Parameters]:
+    """Yield the model after each round of `crops` crops."""
+    random = np.random.default_rng(seed)
+    parameters, levels = _blank_parameters(random), [_Classes(size) for size in SIZES]
+    _start(parameters, levels, draw_exercises(photos, crops, random), random, threads)
+    for done in range(rounds):
+        progress = done / rounds
+        model = Model.from_arrays(to_arrays(parameters), level=1)
+        # Until the scouts have seen a split, both ways are always tried.
+        breadth = BREADTH if done else BREADTH._replace(split_margin=100)
+        samples = gather_samples(model, draw_exercises(photos, crops, random), breadth, threads)
+        rate = 4e-3 * (1.02 - progress)
+        schedule = Schedule(max(crops * 2 // 5, 200), rate, 0.3)
+        jobs = [
+            job for level, part in zip(levels, samples, strict=True) for job in level.jobs(parameters, part)
+        ]
+        refit(
+            parameters,
+            samples,
+            (schedule, schedule),
+            jobs if progress < 1 - SETTLED_SHARE else [],
+            random,
+            threads,
+        )
+        _log.info("round %d of %d: %s nodes", done + 1, rounds, [len(part.step) for part in samples])
+        yield parameters
