@@ -20,7 +20,7 @@ def extract(plane: np.ndarray, size: int = 12, stride: int = 12) -> np.ndarray:
     """A float32 row per patch, in reading order. The bottom and right edges repeat to fill whole patches."""
     down, across = grid_shape(plane.shape, size, stride)
     patches = np.empty((down, across, size, size), np.float32)
-    _gather(np.require(plane, np.float32, "CW"), stride, patches)
+    _gather(np.require(plane, np.float32, ["C", "W"]), stride, patches)
     return patches.reshape(down * across, size * size)
 
 
@@ -40,7 +40,7 @@ def assemble(
         raise PatchcodecError(f"expected {down * across} rows of {size * size}, not the shape {rows.shape}")
     taper = np.ones(size, np.float32) if taper is None else taper.astype(np.float32).reshape(size)
     plane = np.zeros(shape, np.float32)
-    patches = np.require(rows, np.float32, "CW").reshape(down, across, size, size)
+    patches = np.require(rows, np.float32, ["C", "W"]).reshape(down, across, size, size)
     _scatter(patches, stride, np.outer(taper, taper), plane)
     plane /= cover(down, stride, taper)[: shape[0], None]
     plane /= cover(across, stride, taper)[: shape[1]]

@@ -29,6 +29,11 @@ def test_overlaps_are_averaged():
     np.testing.assert_array_equal(patches.assemble(rows, (2, 3), 2, 1), [[2, 3, 4], [2, 3, 4]])
 
 
+def test_a_taper_weighs_the_overlaps():
+    rows = np.array([[2, 2, 2, 2], [6, 6, 6, 6]])
+    np.testing.assert_allclose(patches.assemble(rows, (2, 3), 2, 1, np.array([1, 3])), [[2, 3, 6], [2, 3, 6]])
+
+
 def test_wrong_shapes_are_refused():
     with pytest.raises(PatchcodecError, match="two sides"):
         patches.extract(np.zeros((4, 4, 3)))

@@ -10,6 +10,11 @@ from patchcodec.pca.solvers import principal_axes
 SIZE, STRIDE = 12, 4
 
 
+def patches_in(window: tuple[slice, ...]) -> tuple[slice, ...]:
+    """The pixels of the patches that begin in a window, so that tiles count each patch once."""
+    return tuple(slice(span.start, span.stop + SIZE - STRIDE) for span in window)
+
+
 class Projection:
     """One basis for all planes, fitted to their patches less each plane's mean patch."""
 

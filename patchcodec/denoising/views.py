@@ -6,6 +6,7 @@ import numpy as np
 
 from patchcodec.denoising.conditions import pad
 from patchcodec.denoising.noise import Noise
+from patchcodec.denoising.restraint import restrain
 from patchcodec.denoising.shrink import shipped_network
 
 
@@ -49,6 +50,8 @@ class Finder:
 
     def find_noise(self, planes: np.ndarray) -> np.ndarray:
         found = self._mean_of_views(planes, self.noise)
+        if self.noise.pixels:
+            restrain(found, planes, self.noise, self.origin)
         if self.extra:
             # The network sees through an overstated measurement, so smoothing more takes a second pass,
             # which is told of white noise that is not there.

@@ -1,1 +1,1 @@
-"""Making the denoiser's shipped weights: `python -m patchcodec.training.denoiser`. Needs the `weights` extra."""
+"""Making the denoiser's shipped weights: `python -m patchcodec.training.denoiser`."""
