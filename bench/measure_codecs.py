@@ -17,8 +17,9 @@ from patchcodec.reports.machine import own_version
 from patchcodec.reports.metrics import psnr
 from patchcodec.reports.samples import read_pixels
 
-QUALITIES = (10, 28, 46, 64, 82)
-FEW_QUALITIES = (16, 36, 56, 76)  # from under 31 to over 41 dB on Kodak
+QUALITIES = (5, 22, 40, 56, 72)
+FEW_QUALITIES = (8, 28, 48, 70)  # from under 31 to over 41 dB on Kodak
+VISUAL_QUALITIES = (20, 42, 65, 85)
 FEW_AVIF_QUALITIES = (25, 45, 65, 85)
 ERROR_BOUNDS = (0, 1, 2, 4, 8)
 AVIF_DEFAULT_QUALITY = 75
@@ -26,7 +27,7 @@ AVIF_DEFAULT_QUALITY = 75
 
 def kodak(run):
     lineup = coders.lineup((1, 4), ["psnr"], qualities=QUALITIES)
-    return measure_codecs(run.images("kodak"), lineup, run.trial(timed=3))
+    return measure_codecs(run.images("kodak"), lineup, run.trial(timed=3, repeats=2))
 
 
 def large(run):
@@ -36,8 +37,10 @@ def large(run):
 
 def looks(folder, timed):
     """Default settings against AVIF's defaults."""
-    lineup = [coders.ours(4, "visual", FEW_QUALITIES), few(6, False)]
-    return lambda run: measure_codecs(run.images(folder), lineup, run.trial(timed, ["psnr", "ssimulacra2"]))
+    lineup = [coders.ours(4, "visual", VISUAL_QUALITIES), few(6, False)]
+    return lambda run: measure_codecs(
+        run.images(folder), lineup, run.trial(timed, ["psnr", "ssimulacra2"], repeats=2)
+    )
 
 
 def top_effort(run):

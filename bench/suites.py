@@ -32,8 +32,8 @@ class Run:
         found = list(named_images([self.data / folder]).items())
         return dict(spread(spread(found, count), self.limit))
 
-    def trial(self, timed, metrics=("psnr",)):
-        return Trial(metrics, timed=0 if self.prepare else timed, kept=self.kept)
+    def trial(self, timed, metrics=("psnr",), repeats=1):
+        return Trial(metrics, repeats, timed=0 if self.prepare else timed, kept=self.kept)
 
 
 def main(description, suites, on_request=()):

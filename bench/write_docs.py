@@ -23,6 +23,7 @@ SETS = {"kodak": "Kodak", "large": "3 MP photos", "set12": "Set12"}
 DEFAULT, FASTEST, VISUAL = "patchcodec-psnr-e4", "patchcodec-psnr-e1", "patchcodec-visual-e4"
 AVIF, AVIF_PSNR = "avif-s6", "avif-psnr-s6"
 VTM_SPAN = (31, 41)
+KODAK_IMAGES = 24
 
 
 def table(head, rows):
@@ -89,6 +90,8 @@ class Tables:
                     ]
                 )
         for _, results in self.each("top-effort"):
+            if len(results["images"]) != KODAK_IMAGES:  # the published curve is of them all
+                continue
             found = compare(*curves_of(results).values(), self.vtm, "psnr", VTM_SPAN)
             slowest = max(row.get("encode_s", 0) for row in results["rows"])
             images = f"Kodak ({len(results['images'])})"
@@ -110,7 +113,7 @@ class Tables:
         for _, results in self.each("kodak"):
             curves = curves_of(results)
             for name, curve in curves.items():
-                if name not in (DEFAULT, AVIF_PSNR):
+                if name not in (DEFAULT, FASTEST, AVIF_PSNR):
                     found = compare(curves[DEFAULT], curve, "psnr")
                     rows.append([curve.label, stretch(found), percent(found), *speeds(found)])
             top = [curve for _, more in self.each("top-effort") for curve in curves_of(more).values()]

@@ -95,7 +95,10 @@ def _finish(page: Path, results: "Results") -> None:
     for name in results["skipped"]:
         click.echo(f"Skipped {name}: not installed", err=True)
     for failure in results["failures"]:
-        click.echo(printable("Error: " + ": ".join(filter(None, failure.values()))), err=True)
+        parts = (
+            failure.values() if failure["method"] else [failure["error"]]
+        )  # a reader names the file itself
+        click.echo(printable("Error: " + ": ".join(parts)), err=True)
     click.echo(printable(page), err=True)
     if results["failures"]:
         raise SystemExit(1)

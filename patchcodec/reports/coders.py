@@ -21,7 +21,7 @@ AVIF_QUALITIES = (20, 35, 50, 65, 75, 85)  # above this, rounding to 8-bit YUV h
 JPEG_QUALITIES = (5, 10, 15, 25, 50, 70, 85, 95)
 WEBP_QUALITIES = (5, 20, 45, 75, 85, 95)
 # The textbook file carries its basis, so few components suit a small file and many a large one.
-TEXTBOOK_COMPONENTS = {0: 10, 25: 32, 50: 100, 70: 144}
+TEXTBOOK_COMPONENTS = {0: 24, 25: 48, 40: 75, 70: 144}
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ def textbook(basis: str) -> Coder:
         return encode_textbook(pixels, basis, count, quality)
 
     name, label = f"textbook-{basis}", f"Textbook codec, {basis.upper()}"
-    recipe = "quality; 10 components at quality 0, rising to 144 at 70"
+    recipe = "quality; components " + ", ".join(f"{k} at {q}" for q, k in TEXTBOOK_COMPONENTS.items())
     return Coder(name, label, name, own_version("codec"), recipe, OUR_QUALITIES[:-1], encode, _decode_ours)
 
 
 def encode_textbook(pixels: np.ndarray, basis: str, count: int, quality: int) -> bytes:
-    from patchcodec.codec.textbook import encode_with_basis
+    from patchcodec.api import encode_with_basis
 
     if basis == "dct":
         return encode_with_basis(pixels, dct_basis()[:count], quality)

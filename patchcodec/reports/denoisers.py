@@ -9,10 +9,12 @@ from importlib.util import find_spec
 import numpy as np
 
 import patchcodec
+from patchcodec.errors import PatchcodecError
 from patchcodec.reports.machine import own_version, package_version
 
 DEFAULT_EFFORTS = (4,)
 TEXTBOOK_COMPONENTS = 15
+BM3D_SMALLEST = 16  # an 8x8 picture crashes the whole process
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def _textbook(noisy: np.ndarray, sigma: float) -> np.ndarray:
 def _bm3d(noisy: np.ndarray, sigma: float, factor: float = 1) -> np.ndarray:
     import bm3d
 
+    if min(noisy.shape[:2]) < BM3D_SMALLEST:
+        raise PatchcodecError(f"needs at least {BM3D_SMALLEST} pixels each way")
     profile = bm3d.BM3DProfile()
     profile.num_threads = 1
     return 255 * (bm3d.bm3d if noisy.ndim == 2 else bm3d.bm3d_rgb)(noisy / 255, factor * sigma / 255, profile)

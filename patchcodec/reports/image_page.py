@@ -159,9 +159,7 @@ def _default_codec(page: Page, pixels: np.ndarray, window: Window) -> Row:
         "Size and k are shown for the first plane, which is near brightness, and bits for all planes."
     )
     if header.exact_tiles:
-        page.text(
-            f"{header.exact_tiles} of {header.tiles} tiles were smaller stored exactly, and have no patches."
-        )
+        page.text(f"{header.exact_tiles} of {header.tiles} tiles are stored exactly, and shown pale.")
     facts["patches"] = [
         {
             "plane": plane,

@@ -4,6 +4,7 @@ import matplotlib
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import PowerNorm
+from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageDraw
 
 from patchcodec.reports.analysis import Analysis
@@ -99,16 +100,23 @@ def patch_maps(pixels: np.ndarray, patches: np.ndarray) -> bytes:
     ]
     picture = Image.fromarray(pixels).convert("L")
     picture.thumbnail((MAP_SIDE, MAP_SIDE))
-    with plot(10, 3.2 * min(max(height / width, 0.2), 1.6) + 1.1, columns=3) as drawing:
+
+    def resized(values: np.ndarray) -> np.ndarray:
+        return np.asarray(Image.fromarray(values).resize(picture.size, Image.Resampling.NEAREST))
+
+    exact = resized(layers[0][1]) == 0  # such tiles have no patches
+    with plot(10, 3.2 * min(max(height / width, 0.2), 1.6) + 0.8, columns=3) as drawing:
         for axes, (title, values, name, power) in zip(drawing.axes, layers, strict=True):
             sizes = np.unique(first["size"]).tolist() if values is layers[0][1] else None
             norm = PowerNorm(power, min(sizes or [0]) - 1e-9, max(float(values.max()), 1e-3))
-            cells = np.asarray(Image.fromarray(values).resize(picture.size, Image.Resampling.NEAREST))
-            tint = matplotlib.colormaps[name](norm(cells), bytes=True)[..., :3]
+            tint = matplotlib.colormaps[name](norm(resized(values)), bytes=True)[..., :3]
+            tint[exact] = 255
             axes.imshow(np.asarray(Image.blend(picture.convert("RGB"), Image.fromarray(tint), 0.7)))
             axes.set_axis_off()
             bar = ScalarMappable(norm, name)
-            drawing.figure.colorbar(bar, ax=axes, location="bottom", label=title, ticks=sizes, pad=0.02)
+            drawing.figure.colorbar(
+                bar, ax=axes, location="bottom", label=title, ticks=sizes or MaxNLocator(3), pad=0.02
+            )
     return drawing.data
 
 

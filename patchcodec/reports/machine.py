@@ -14,8 +14,8 @@ import patchcodec
 
 Result = TypeVar("Result")
 LIBRARIES = ("numpy", "numba", "pillow", "imagecodecs", "scikit-image")
-CODEC_FOLDERS = ("codec", "models")
-NOT_CORE = {"cli", "files", "reports", "training", "__pycache__"}
+CODEC_PARTS = ("api.py", "codec", "models")
+NOT_CORE = {"cli", "files", "reports", "training", "pillow.py", "zarr.py", "__pycache__"}
 
 
 def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:
@@ -43,9 +43,7 @@ def own_version(part: str) -> str:
     root, digest = Path(patchcodec.__file__).parent, hashlib.sha256()
     for path in sorted(root.rglob("*")):
         inside = path.relative_to(root)
-        owner = (
-            "denoiser" if "denois" in str(inside) else "codec" if inside.parts[0] in CODEC_FOLDERS else part
-        )
+        owner = "denoiser" if "denois" in str(inside) else "codec" if inside.parts[0] in CODEC_PARTS else part
         if path.is_file() and owner == part and not NOT_CORE.intersection(inside.parts):
             digest.update(path.read_bytes())
     return f"{package_version('patchcodec')}+{digest.hexdigest()[:8]}"

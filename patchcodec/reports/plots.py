@@ -23,6 +23,7 @@ STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
+    "legend.handlelength": 3.5,
     "lines.linewidth": 1.4,
     "lines.markersize": 3.5,
 }
