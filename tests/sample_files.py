@@ -1,5 +1,6 @@
 """Small image files for the tests of reading, writing and the commands, made by other libraries."""
 
+import functools
 import io
 import itertools
 import struct
@@ -13,6 +14,7 @@ from PIL import Image, ImageOps
 from skimage import data as skimage_data
 
 from patchcodec.cli import main
+from patchcodec.codec.model import Model, default_model
 from patchcodec.files.read import read_stream
 
 SECRET = "Secret Street 7"
@@ -112,7 +114,11 @@ def run(*arguments, status=0, stdin=None):
     return result
 
 
+@functools.cache
 def collection_model():
-    import patchcodec
-
-    return patchcodec.Model.from_bytes(b"standin")
+    """The shipped model with one weight changed, which makes it another."""
+    base = default_model()
+    arrays = base.arrays | base.search_arrays
+    changed = arrays["12.basis"].copy()
+    changed.flat[0] ^= 1
+    return Model.from_arrays(arrays | {"12.basis": changed}, base, level=1)

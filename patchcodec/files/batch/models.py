@@ -14,14 +14,13 @@ from patchcodec.limits import MAX_MODEL_BYTES
 def read_model(path: Path) -> bytes:
     """The bytes of a model file, once they are known to be one."""
     status = path.stat()
-    if status.st_size > MAX_MODEL_BYTES:
-        raise PatchcodecError(f"{path} is past the limit of {MAX_MODEL_BYTES >> 20} MiB for a model")
     return _read_model(path.absolute(), status.st_mtime_ns, status.st_size)
 
 
 @functools.lru_cache(maxsize=4)
 def _read_model(path: Path, *_version: int) -> bytes:
-    data = path.read_bytes()
+    with path.open("rb") as file:
+        data = file.read(MAX_MODEL_BYTES + 1)
     try:
         parse_model(data)
     except PatchcodecError as error:

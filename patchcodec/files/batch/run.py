@@ -1,14 +1,17 @@
 """Carrying out a plan, so that each output is whole and no file is replaced unasked."""
 
+import contextlib
 import hashlib
 import io
 import itertools
 import os
+import signal
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from queue import SimpleQueue
 from typing import BinaryIO
 
 from patchcodec.errors import MissingModelError, PatchcodecError
@@ -43,25 +46,32 @@ class Batch:
         self._receipts = Receipts() if self._plan.is_batch else None
         # Pipes are read here, because Ctrl-C cannot interrupt another thread that waits on one.
         self._piped = {job.source: _drain(job.source) for job in self._plan.jobs[:1] if _is_pipe(job.source)}
-        waiting = iter(self._plan.jobs)
-        under_way: set[Future[Outcome]] = set()
+        finished: SimpleQueue[Outcome | None] = SimpleQueue()  # None stands for Ctrl-C
         pool = ThreadPoolExecutor(engine.width)
-        try:
-            while True:
-                starting = itertools.islice(waiting, 2 * engine.width - len(under_way))
-                under_way |= {pool.submit(self._attempt, job, engine) for job in starting}
-                if not under_way:
-                    break
-                finished, under_way = wait(under_way, return_when=FIRST_COMPLETED)
-                for future in finished:
-                    report(future.result())
-        finally:
-            self._stopped.set()
-            engine.close()
-            pool.shutdown(cancel_futures=True)
-            remove_scratch(job.target for job in self._plan.jobs if job.target != STANDARD)
-            if self._receipts:
-                self._receipts.close()
+        waiting = iter(self._plan.jobs)
+
+        def start(count: int) -> None:
+            for job in itertools.islice(waiting, count):
+                pool.submit(lambda job: finished.put(self._attempt(job, engine)), job)
+
+        with _on_interrupt(lambda: finished.put(None)):
+            try:
+                start(2 * engine.width)
+                for _ in self._plan.jobs:
+                    if (outcome := finished.get()) is None:
+                        raise KeyboardInterrupt
+                    start(1)
+                    report(outcome)
+            finally:
+                self._stopped.set()
+                engine.close()
+                pool.shutdown(cancel_futures=True)
+                remove_scratch(job.target for job in self._plan.jobs if job.target != STANDARD)
+                if self._receipts:
+                    self._receipts.close()
+                while not finished.empty():
+                    if (outcome := finished.get()) and outcome.status != "failed":
+                        report(outcome)
 
     def _attempt(self, job: Job, engine: Engine) -> Outcome:
         reported = 0.0
@@ -75,11 +85,12 @@ class Batch:
             reported = reached
 
         try:
+            progress(0, 1)
             is_piped = job.source in self._piped
             with io.BytesIO(self._piped[job.source]) if is_piped else job.source.open("rb") as stream:
                 status = None if is_piped else os.fstat(stream.fileno())
                 return self._convert(job, stream, status, lambda: self._make(job, stream, engine, progress))
-        except Exception as error:  # whatever one file does, the others go on
+        except BaseException as error:  # whatever one file does, the others go on
             return Outcome(job.source, "failed", describe(error).removeprefix(f"{job.source}: "))
         finally:
             self._advance(1 - reported)
@@ -169,3 +180,25 @@ def _version(status: os.stat_result) -> tuple[int, int]:
 
 def _drain(pipe: Path) -> bytes:
     return sys.stdin.buffer.read() if pipe == STANDARD else pipe.read_bytes()
+
+
+@contextlib.contextmanager
+def _on_interrupt(notice: Callable[[], None]) -> Iterator[None]:
+    """Have Ctrl-C call `notice`, and a second one end the process at once.
+
+    As an exception it could strike while this thread holds a lock, and the others would wait for ever.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+
+    def handle(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        notice()
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

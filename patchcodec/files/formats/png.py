@@ -111,12 +111,14 @@ def _text(name: bytes, after_keyword: bytes) -> bytes:
 
 def _metadata(chunks: list[tuple[bytes, bytes]]) -> Metadata:
     metadata: Metadata = {}
-    carried = []
+    carried, seen = [], set()
     for name, content in sorted(chunks, key=lambda chunk: chunk[0] != b"eXIf"):  # it outranks a raw profile
-        try:
-            entries = _entries(name, content)
+        key = name, content[:80].partition(b"\0")[0].lower()
+        try:  # a repeat is not unpacked, so a row of bombs costs no more than one
+            entries = None if key in seen else _entries(name, content)
         except (zlib.error, ValueError, IndexError, struct.error):
             entries = None
+        seen.add(key)
         if entries is None or entries.keys() & metadata.keys():
             carried.append(_chunk(name, content)[:-4])
         else:
@@ -143,11 +145,13 @@ def _entries(name: bytes, content: bytes) -> Metadata | None:
         return {"comment": rest}
     if name == b"iTXt" and keyword == b"Comment" and rest.startswith(bytes(4)) and not rest.isascii():
         return {"comment": rest[4:]}
-    if name in _TEXT_CHUNKS and (entry := _PROFILES.get(keyword.removeprefix(_PROFILE_KEYWORD).lower())):
+    profile = keyword[len(_PROFILE_KEYWORD) :].lower() if keyword.startswith(_PROFILE_KEYWORD) else b""
+    if name in _TEXT_CHUNKS and (entry := _PROFILES.get(profile)):
         block = bytes.fromhex(_text(name, rest).split(b"\n", 3)[3].decode())
         if entry in ("iptc", "8bim") and block.startswith(b"8BIM"):
             return {key: value for key, value in photoshop.split(block).items() if value}
-        return {entry: exif.without_prefix(block)}
+        if profile != b"app1" or block.startswith(exif.PREFIX):
+            return {entry: exif.without_prefix(block)}
     return None
 
 

@@ -1,0 +1,105 @@
+"""The figures of docs/integrations.md: python bench/integration_overhead.py DATA
+
+DATA holds kodak. Each row sets an integration beside the plain functions doing the same work on all cores.
+"""
+
+import io
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import zarr
+from distributed import LocalCluster
+from PIL import Image
+
+import patchcodec
+import patchcodec.pillow
+from patchcodec.cli import main as patchcodec_command
+from patchcodec.files.find import find_images
+from patchcodec.files.read import read_image
+from patchcodec.reports.machine import describe_machine, timed
+from patchcodec.threads import thread_count
+from patchcodec.zarr import PatchCodec
+
+ROUNDS, DASK_COPIES = 5, 4
+OPTIONS = {"quality": 75, "tune": "psnr"}
+
+
+def compare(name, plain, integrated, rounds=ROUNDS):
+    # In turns, so that a busy moment falls on both; the best round leaves out the warm-up.
+    base, ours = np.min([(timed(plain)[1], timed(integrated)[1]) for _ in range(rounds)], axis=0)
+    print(f"| {name} | {base:.2f} s | {ours:.2f} s | {ours / base - 1:+.0%} |", flush=True)
+
+
+def on_all_cores(function, items, **options):
+    with ThreadPoolExecutor(thread_count(None)) as pool:
+        return list(pool.map(lambda item: function(item, threads=1, **options), items))
+
+
+def pillow(photos):
+    images, files = [Image.fromarray(photo) for photo in photos], on_all_cores(patchcodec.encode, photos)
+    compare(
+        "Pillow, save",
+        lambda: [patchcodec.encode(photo) for photo in photos],
+        lambda: [image.save(io.BytesIO(), "PCA") for image in images],
+    )
+    compare(
+        "Pillow, open and load",
+        lambda: [patchcodec.decode(file).shape for file in files],
+        lambda: [Image.open(io.BytesIO(file)).load() is None for file in files],
+    )
+
+
+def zarr_stack(photos):
+    stack = np.stack([photo if photo.shape[0] < photo.shape[1] else photo.swapaxes(0, 1) for photo in photos])
+    layout = {"shape": stack.shape, "chunks": (1, *stack.shape[1:]), "dtype": stack.dtype}
+    array = zarr.create_array({}, **layout, serializer=PatchCodec(**OPTIONS), compressors=None)
+    files = on_all_cores(patchcodec.encode, stack, **OPTIONS)
+    compare(
+        "Zarr, write",
+        lambda: on_all_cores(patchcodec.encode, stack, **OPTIONS),
+        lambda: array.__setitem__(..., stack),
+    )
+    compare("Zarr, read", lambda: on_all_cores(patchcodec.decode, files), lambda: array[...])
+
+
+def dask(paths, photos, work):
+    for copy in range(DASK_COPIES):
+        for path in paths:
+            shutil.copyfile(path, work / f"{copy}-{path.name}")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=thread_count(None), threads_per_worker=1, **local) as cluster:
+        arguments = ["encode", str(work), "--force", "--quiet"]
+
+        def on_cluster():
+            patchcodec_command([*arguments, "--scheduler", cluster.scheduler_address], standalone_mode=False)
+
+        compare(
+            "Dask, against the function",
+            lambda: on_all_cores(patchcodec.encode, photos * DASK_COPIES),
+            on_cluster,
+            3,
+        )
+        compare(
+            "Dask, against the local command",
+            lambda: patchcodec_command(arguments, standalone_mode=False),
+            on_cluster,
+            2,
+        )
+
+
+def main(data):
+    print(describe_machine(), f"{thread_count(None)} threads")
+    paths = find_images([data / "kodak"])
+    photos = [read_image(path).pixels for path in paths]
+    pillow(photos)
+    zarr_stack(photos)
+    with tempfile.TemporaryDirectory() as work:
+        dask(paths, photos, Path(work))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
