@@ -33,7 +33,7 @@ def head(*cells):
 
 def efforts(photos):
     head("Setting", "Colour (dB)", "Grey (dB)", "Time, colour")
-    settings = {f"`--effort {effort}`": {"effort": effort} for effort in (4, 1, 3, 5, 7, 9)}
+    settings = {f"`--effort {effort}`": {"effort": effort} for effort in (1, 3, 4, 5, 6, 9)}
     results = {}
     for label, options in (settings | {"`--components 15`": {"components": 15}}).items():
         scores, seconds = [], []

@@ -44,7 +44,7 @@ def test_white_noise_told_or_not_beats_non_local_means(clean, sigma):
 
 def test_quality_rises_with_effort():
     noisy = FACE + gauss(FACE.shape, 25)
-    scores = [psnr(denoise(noisy, 25, effort), FACE) for effort in (1, 3, 4, 5, 7, 9)]
+    scores = [psnr(denoise(noisy, 25, effort), FACE) for effort in range(1, 10)]
     assert np.all(np.diff(scores) > 0)
 
 
@@ -143,10 +143,11 @@ def test_grey_saved_as_rgb_stays_grey():
 
 @pytest.mark.parametrize("bright", [1.0, 1e4, 3e38])
 @pytest.mark.parametrize("sigma", [None, 1e-4, 1e-300, 1e300])
-def test_finite_input_gives_finite_output(bright, sigma):
+@pytest.mark.parametrize("effort", [4, 6])
+def test_finite_input_gives_finite_output(bright, sigma, effort):
     pixels = gauss((32, 32), 1e-4).astype(np.float32)
     pixels[9, 9] = bright
-    assert np.isfinite(denoise(pixels, sigma)).all()
+    assert np.isfinite(denoise(pixels, sigma, effort)).all()
 
 
 def test_one_hot_pixel_does_not_stop_denoising():
@@ -165,16 +166,17 @@ def test_a_black_border_does_not_hide_the_noise():
     assert not result[:48].any()
 
 
-@pytest.mark.parametrize("options", [{}, {"effort": 5}, {"components": 15}])
+@pytest.mark.parametrize("options", [{}, {"effort": 6}, {"components": 15}])
 def test_tiles_and_threads_leave_no_trace(monkeypatch, options):
     noisy = data.astronaut()[:200, 100:450] + gauss((200, 350, 3), 25)
     whole = denoise(noisy, **options)
+    monkeypatch.setattr(tiles, "UNCUT", 128)
     monkeypatch.setattr(tiles, "LONGEST", 128)
     calls = []
     tiled = denoise(noisy, threads=1, progress=lambda *call: calls.append(call), **options)
     assert calls == [(done, 6) for done in range(1, 7)]
     np.testing.assert_array_equal(denoise(noisy, threads=3, **options), tiled)
-    assert rmse(tiled, whole) < 0.05
+    assert rmse(tiled, whole) < 0.125  # a two-hundredth of the noise
 
 
 def test_a_flat_field_shows_no_grid():
@@ -222,6 +224,8 @@ def test_a_measurement_can_be_reused():
 def test_white_noise_is_measured(shape):
     noise = measure_noise(1000 + gauss(shape, 7))
     assert noise.sigma == pytest.approx(7, rel=0.07)
+    assert noise.is_white
+    assert not measure_noise(gaussian_filter(gauss(shape, 7), 0.7, axes=(0, 1))).is_white
     assert f"sigma {noise.sigma:.3g}" in noise.describe()
 
 

@@ -3,8 +3,8 @@
 from itertools import pairwise, product
 from typing import NamedTuple
 
-LONGEST = 768
-MARGIN = 48  # the network's reach is longer on paper, but by here its influence has faded
+UNCUT, LONGEST = 768, 512  # a side longer than the first is cut into parts no longer than the second
+MARGIN = 32  # the network's reach is longer on paper, but by here its influence has faded
 ALIGNMENT = 16  # every tile sees the same grid of patches as the whole picture would, at every level
 
 Window = tuple[slice, slice]
@@ -24,7 +24,7 @@ def cut(height: int, width: int) -> list[Tile]:
 
 
 def _spans(length: int) -> list[tuple[slice, slice, slice]]:
-    count = -(-length // LONGEST)
+    count = -(-length // LONGEST) if length > UNCUT else 1
     edges = [length * index // count // ALIGNMENT * ALIGNMENT for index in range(count)]
     spans = []
     for start, stop in pairwise([*edges, length]):

@@ -1,9 +1,10 @@
-"""Effort: which network runs, and on how many turned and shifted views of the picture."""
+"""Effort: which network runs, on how many turned and shifted views of the picture, and what follows it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.denoising import groups
 from patchcodec.denoising.conditions import pad
 from patchcodec.denoising.noise import Noise
 from patchcodec.denoising.restraint import restrain
@@ -23,20 +24,17 @@ VIEWS = (
     View((1, 3), 2, False),
     View((3, 1), 3, True),
     View((0, 2), 1, False),
-    View((2, 0), 0, True),
-    View((3, 3), 3, False),
-    View((1, 1), 2, True),
 )
-EFFORTS = {  # the network's size, and the number of views
-    1: ("small", 1),
-    2: ("small", 1),
-    3: ("small", 2),
-    4: ("full", 1),
-    5: ("full", 2),
-    6: ("full", 3),
-    7: ("full", 4),
-    8: ("full", 6),
-    9: ("full", 8),
+EFFORTS = {  # the network's size, the number of views, and whether groups of patches refine the result
+    1: ("small", 1, False),
+    2: ("small", 2, False),
+    3: ("small", 3, False),
+    4: ("full", 1, False),
+    5: ("full", 2, False),
+    6: ("full", 2, True),
+    7: ("full", 3, True),
+    8: ("full", 4, True),
+    9: ("full", 5, True),
 }
 
 
@@ -44,7 +42,8 @@ class Finder:
     """Finds `noise` in planes that are counted in its sigmas from `origin`."""
 
     def __init__(self, noise: Noise, origin: float, effort: int, extra: float) -> None:
-        size, count = EFFORTS[effort]
+        size, count, grouped = EFFORTS[effort]
+        self.grouped = grouped and noise.is_white
         self.network, self.views = shipped_network(noise.planes, size), VIEWS[:count]
         self.noise, self.origin, self.extra = noise, origin, extra
 
@@ -52,6 +51,8 @@ class Finder:
         found = self._mean_of_views(planes, self.noise)
         if self.noise.pixels:
             restrain(found, planes, self.noise, self.origin)
+        if self.grouped:
+            found = groups.refine(planes, found)
         if self.extra:
             # The network sees through an overstated measurement, so smoothing more takes a second pass,
             # which is told of white noise that is not there.
