@@ -17,7 +17,7 @@ from PIL import Image
 import patchcodec
 from patchcodec.files.find import find_images
 from patchcodec.files.read import read_image
-from patchcodec.reports.machine import describe_machine
+from patchcodec.reports.machine import describe_machine, timed
 from patchcodec.threads import thread_count
 
 FILES, SIDE, ROUNDS = 1000, 256, 3
@@ -52,24 +52,36 @@ def write_crops(photos, folder, count, side):
         )
 
 
-def function(arrays):
-    start = time.perf_counter()
+def on_all_cores(work, items):
     with ThreadPoolExecutor(thread_count(None)) as pool:
-        list(pool.map(lambda pixels: patchcodec.encode(pixels, threads=1), arrays))
-    return time.perf_counter() - start
+        return timed(lambda: list(pool.map(work, items)))[1]
+
+
+def encode_array(pixels):
+    return patchcodec.encode(pixels, threads=1)
+
+
+def encode_file(path):
+    path.with_suffix(".bytes").write_bytes(encode_array(np.asarray(Image.open(path))))
 
 
 def small_photos(photos, work):
     write_crops(photos, work / "small", FILES, SIDE)
-    arrays = [read_image(path).pixels for path in find_images([work / "small"])]
-    function(arrays[:8])
+    paths = find_images([work / "small"])
+    arrays = [read_image(path).pixels for path in paths]
+    encode_array(arrays[0])
     rounds = []
-    for _ in range(ROUNDS):  # in turns, so that a busy moment falls on both
+    for _ in range(ROUNDS):  # in turns, so that a busy moment falls on all
         shutil.rmtree(work / "out", ignore_errors=True)
-        rounds.append((function(arrays), command("encode", work / "small", "-o", work / "out")[0]))
-    plain, folder = np.min(rounds, axis=0)
-    print(f"{FILES} JPEGs: function {plain:.2f} s, command {folder:.2f} s, speed {plain / folder:.0%}")
-    print(f"again, all done: {command('encode', work / 'small', '-o', work / 'out')[0]:.2f} s")
+        folder = command("encode", work / "small", "-o", work / "out")[0]
+        rounds.append((folder, on_all_cores(encode_array, arrays), on_all_cores(encode_file, paths)))
+        for path in paths:
+            path.with_suffix(".bytes").unlink()
+    folder, in_memory, on_files = np.min(rounds, axis=0)
+    print(f"{FILES} JPEGs, the command: {folder:.2f} s")
+    print(f"the warm function on arrays: {in_memory:.2f} s; the command has {in_memory / folder:.0%} of it")
+    print(f"the same with reading and writing: {on_files:.2f} s; {on_files / folder:.0%}")
+    print(f"the command again, all done: {command('encode', work / 'small', '-o', work / 'out')[0]:.2f} s")
 
 
 def memory_by_count(photos, work):

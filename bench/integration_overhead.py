@@ -4,6 +4,8 @@ DATA holds kodak. Each row sets an integration beside the plain functions doing 
 """
 
 import io
+import itertools
+import os
 import shutil
 import sys
 import tempfile
@@ -24,13 +26,14 @@ from patchcodec.reports.machine import describe_machine, timed
 from patchcodec.threads import thread_count
 from patchcodec.zarr import PatchCodec
 
-ROUNDS, DASK_COPIES = 5, 4
+ROUNDS, DASK_COPIES = 3, 3
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 OPTIONS = {"quality": 75, "tune": "psnr"}
 
 
-def compare(name, plain, integrated, rounds=ROUNDS):
+def compare(name, plain, integrated):
     # In turns, so that a busy moment falls on both; the best round leaves out the warm-up.
-    base, ours = np.min([(timed(plain)[1], timed(integrated)[1]) for _ in range(rounds)], axis=0)
+    base, ours = np.min([(timed(plain)[1], timed(integrated)[1]) for _ in range(ROUNDS)], axis=0)
     print(f"| {name} | {base:.2f} s | {ours:.2f} s | {ours / base - 1:+.0%} |", flush=True)
 
 
@@ -66,29 +69,18 @@ def zarr_stack(photos):
     compare("Zarr, read", lambda: on_all_cores(patchcodec.decode, files), lambda: array[...])
 
 
-def dask(paths, photos, work):
-    for copy in range(DASK_COPIES):
-        for path in paths:
-            shutil.copyfile(path, work / f"{copy}-{path.name}")
+def dask(name, photos, folder):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=thread_count(None), threads_per_worker=1, **local) as cluster:
-        arguments = ["encode", str(work), "--force", "--quiet"]
+
+        def command(*more):
+            patchcodec_command(["encode", folder, "--force", "--quiet", *more], standalone_mode=False)
 
         def on_cluster():
-            patchcodec_command([*arguments, "--scheduler", cluster.scheduler_address], standalone_mode=False)
+            command("--scheduler", cluster.scheduler_address)
 
-        compare(
-            "Dask, against the function",
-            lambda: on_all_cores(patchcodec.encode, photos * DASK_COPIES),
-            on_cluster,
-            3,
-        )
-        compare(
-            "Dask, against the local command",
-            lambda: patchcodec_command(arguments, standalone_mode=False),
-            on_cluster,
-            2,
-        )
+        compare(f"{name}, against the function", lambda: on_all_cores(patchcodec.encode, photos), on_cluster)
+        compare(f"{name}, against the local command", command, on_cluster)
 
 
 def main(data):
@@ -98,7 +90,11 @@ def main(data):
     pillow(photos)
     zarr_stack(photos)
     with tempfile.TemporaryDirectory() as work:
-        dask(paths, photos, Path(work))
+        for copy, path in itertools.product(range(DASK_COPIES), paths):
+            shutil.copyfile(path, Path(work, f"{copy}-{path.name}"))
+        dask("Dask as it comes", photos * DASK_COPIES, work)
+        os.environ.update(KEEP_FREED_MEMORY)
+        dask("Dask, keeping freed memory", photos * DASK_COPIES, work)
 
 
 if __name__ == "__main__":

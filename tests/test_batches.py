@@ -152,7 +152,7 @@ def wait_until(condition, seconds=120):
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_running_again_finishes_what_was_interrupted(stop, status):
-    put(*(f"in/{n}.png" for n in range(80)), size=(96, 96))
+    put(*(f"in/{n}.png" for n in range(120)), size=(128, 128))
     run("encode", "in", "-o", "whole")
     arguments = ["encode", "in", "-o", "out", "--threads", "1"]
     # A test run in the background inherits an ignored SIGINT.
@@ -228,7 +228,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
 
 def test_dask_gives_the_same_bytes_though_a_worker_is_killed():
     distributed = pytest.importorskip("distributed")
-    put(*(f"in/{n}.png" for n in range(60)), size=(96, 96))
+    put(*(f"in/{n}.png" for n in range(120)), size=(128, 128))
     Path("in/fake.png").write_text("text")
     collection_model().save("mine.pcamodel")
     encode = ["encode", "in", "--model", "mine.pcamodel", "-o"]
@@ -254,7 +254,42 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed():
             os.kill(processes[busy], signal.SIGKILL)
             assert len(tree("remote")) < len(tree("local"))
             message = batch.communicate()[1]
-        assert "60 written, 1 failed" in message and "fake.png: not an image" in message
+        assert "120 written, 1 failed" in message and "fake.png: not an image" in message
         run("decode", "remote", "-o", "remote-back", *on_cluster)
     assert tree("remote") == tree("local")
     assert tree("remote-back") == tree("local-back")
+
+
+def test_a_lost_scheduler_fails_the_remaining_files_and_does_not_hang():
+    pytest.importorskip("distributed")
+    put(*(f"in/{n}.png" for n in range(200)))
+    dask = [sys.executable, "-m", "dask"]
+    local = [
+        "--host=127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+        "--scheduler-file=address",
+    ]
+    scheduler = subprocess.Popen([*dask, "scheduler", "--port=0", *local], stderr=subprocess.DEVNULL)
+    worker = subprocess.Popen(
+        [*dask, "worker", "--no-nanny", "--nthreads=1", *local], stderr=subprocess.DEVNULL
+    )
+    processes = [scheduler, worker]
+    try:
+        wait_until(lambda: Path("address").exists() and Path("address").read_text().endswith("}"))
+        address = json.loads(Path("address").read_text())["address"]
+        arguments = ["encode", "in", "-o", "out", "--lossless"]
+        batch = subprocess.Popen(
+            [*COMMAND, *arguments, "--scheduler", address], stderr=subprocess.PIPE, text=True
+        )
+        processes.append(batch)
+        wait_until(lambda: any(Path("out").glob("*.pca")))
+        scheduler.kill()
+        message = batch.communicate(timeout=60)[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert batch.returncode == 1 and "scheduler was lost" in message and "Traceback" not in message
+    run(*arguments)
+    assert len(tree("out")) == 200

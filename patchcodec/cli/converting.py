@@ -1,5 +1,7 @@
 """What `encode`, `decode` and `denoise` share: their options, and running them over their inputs."""
 
+import atexit
+import gc
 import math
 import sys
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from patchcodec.files.batch.plan import STANDARD, Naming, UsageError, plan
 Command = TypeVar("Command", bound=Callable[..., None])
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class FiniteRange(click.FloatRange):
@@ -29,7 +32,7 @@ class FiniteRange(click.FloatRange):
 
 
 effort_option = click.option(
-    "--effort", type=click.IntRange(1, 9), help="Higher is slower and better.  [default: 4]"
+    "--effort", metavar="N", type=click.IntRange(1, 9), help="Higher is slower and better.  [default: 4]"
 )
 format_option = click.option(
     "--format",
@@ -89,6 +92,10 @@ def convert(
     to_stdout = any(job.target == STANDARD for job in planned.jobs)
     if to_stdout and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; name a file with -o, or redirect it")
+
+    # Searching numba's many objects for garbage, as it loads and again at exit, takes a fifth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
     from patchcodec.cli.progress import Reporter
     from patchcodec.files.batch.engines import Cluster, Engine, Threads

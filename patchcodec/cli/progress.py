@@ -9,12 +9,11 @@ from typing import Any
 
 import click
 
-from patchcodec.files.batch.plan import Outcome, Plan
+from patchcodec.files.batch.plan import USUAL_SKIPS, Outcome, Plan
 from patchcodec.files.messages import printable
 
 _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
-_MOST_LISTED = 10  # of the skipped files that are expected by the thousand
-_EXPECTED = ("already a .pca file", "not a .pca file", "an earlier output")
+_MOST_LISTED = 3  # of the files that are skipped for a usual reason
 
 
 class Reporter:
@@ -53,8 +52,8 @@ class Reporter:
         if self._quiet:
             return lines
         if outcome.status == "skipped":
-            self.counts.update(expected=outcome.reason in _EXPECTED)
-            is_listed = outcome.reason not in _EXPECTED or self.counts["expected"] <= _MOST_LISTED
+            self.counts.update(usual=outcome.reason in USUAL_SKIPS)
+            is_listed = outcome.reason not in USUAL_SKIPS or self.counts["usual"] <= _MOST_LISTED
             return [f"Skipped {source}: {outcome.reason}"] if is_listed else []
         if remark := outcome.details.get("remark"):
             lines.append(f"{source}: {remark}")

@@ -1,6 +1,7 @@
 """Where orders are carried out: on this machine's threads, or on a Dask cluster."""
 
 import io
+import logging
 import os
 import threading
 import warnings
@@ -15,6 +16,7 @@ from patchcodec.threads import Progress, thread_count
 _BYTES_IN_TRANSIT = 2**30
 _MOST_IN_TRANSIT = 512
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
+_POLL_SECONDS = 0.5
 
 
 class Engine(Protocol):
@@ -61,6 +63,8 @@ class Cluster:
             raise missing_extra("--scheduler", "dask") from None
         # Files travel inside tasks on purpose: scattered data would die with the worker that held it.
         warnings.filterwarnings("ignore", "Sending large graph")
+        for logger in ("distributed", "distributed.client"):  # we report a lost connection in one line
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -77,15 +81,20 @@ class Cluster:
         self.width = min(2 * sum(self._client.nthreads().values()) + 2, _MOST_IN_TRANSIT)
 
     def make(self, order: Order, model: bytes | None, stream: BinaryIO, progress: Progress) -> Product:
+        self._check_connection()
         with self._lock:
             if model not in self._models:  # as a task of its own, it is sent once and survives any worker
                 self._models[model] = self._client.submit(bytes, model, pure=False)
         with self._in_transit.claim() as take:
             take(stream.seek(0, os.SEEK_END))
             stream.seek(0)
-            task = self._client.submit(
-                _make_from_bytes, order._asdict(), self._models[model], stream.read(), pure=False
-            )
+            arguments = order._asdict(), self._models[model], stream.read()
+            task, done = self._client.submit(_make_from_bytes, *arguments, pure=False), threading.Event()
+            task.add_done_callback(lambda _: done.set())
+            # A task that is submitted just as the scheduler dies never ends.
+            while not done.wait(_POLL_SECONDS):
+                self._check_connection()
+            self._check_connection()
             result: Product | PatchcodecError = task.result()
         if isinstance(result, PatchcodecError):
             raise result
@@ -93,6 +102,10 @@ class Cluster:
 
     def close(self) -> None:
         self._client.close()
+
+    def _check_connection(self) -> None:
+        if self._client.status != "running":
+            raise PatchcodecError("the connection to the Dask scheduler was lost")
 
 
 def _make_from_bytes(order: dict[str, Any], model: bytes | None, data: bytes) -> Product | PatchcodecError:

@@ -19,6 +19,9 @@ STANDARD = Path("-")  # standard input or output
 DENOISED = ".denoised"
 MODEL_SUFFIX = ".pcamodel"
 
+# The reasons for which a folder that was worked on before has files skipped by the thousand.
+_IS_PCA, _IS_NOT_PCA, _IS_OUTPUT = USUAL_SKIPS = "already a .pca file", "not a .pca file", "an earlier output"
+
 
 class UsageError(PatchcodecError):
     """The inputs and the output do not go together."""
@@ -71,6 +74,7 @@ class _Input(NamedTuple):
 
 
 def plan(inputs: Sequence[str], output: str | None, naming: Naming) -> Plan:
+    output = "-" if output == "/dev/stdout" else output  # redirected, it looks like a file to replace
     if len(inputs) == 1 and (inputs[0] == "-" or not Path(inputs[0]).is_dir()):
         return Plan([_single_job(Path(inputs[0]), output, naming)], [], is_batch=False)
     if "-" in (*inputs, output):
@@ -146,12 +150,12 @@ def _sort_out(
             continue
         if kind is not None and (kind == kinds.PCA) == naming.takes_pca:
             if found_in and naming.mark and _is_earlier_output(path, found_in, folder, naming.mark):
-                left_out.append(Outcome(path, "skipped", "an earlier output"))
+                left_out.append(Outcome(path, "skipped", _IS_OUTPUT))
             else:
                 taken.append(_Input(path, mirrored, kind))
         elif path.suffix != MODEL_SUFFIX:
-            reason = "already a .pca file" if kind == kinds.PCA else "not an image"
-            left_out.append(Outcome(path, "skipped", "not a .pca file" if naming.takes_pca else reason))
+            reason = "not an image" if kind is None else _IS_PCA if kind == kinds.PCA else _IS_NOT_PCA
+            left_out.append(Outcome(path, "skipped", reason))
     return taken, left_out
 
 

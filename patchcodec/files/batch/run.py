@@ -124,8 +124,7 @@ class Batch:
             raise _Stopped
         self._supply_model(job.target)
         if job.target == STANDARD:
-            sys.stdout.buffer.write(product.data)
-            sys.stdout.buffer.flush()
+            _write_out(product.data)
         else:
             write_atomic(job.target, product.data, overwrite=self._force, like=status)
         self._record(job.target, origin, product)
@@ -176,6 +175,13 @@ def _is_pipe(target: Path) -> bool:
 
 def _version(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
+
+
+def _write_out(data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:  # unbuffered, as under PYTHONUNBUFFERED, a write may take only part and raise nothing
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
 
 
 def _drain(pipe: Path) -> bytes:
