@@ -5,7 +5,7 @@ import numpy as np
 
 from patchcodec.errors import PatchcodecError
 
-_JPEG_XL = b"\xff\x0a"
+_WEBP_SIGNATURE = b"/"  # JPEG XL starts with 0xFF or, in its container, with 0
 _WEBP_TAG = b"VP8L"  # the part of a WebP file that is kept starts after this and its length
 _WEBP_HEAD = 20
 _JPEG_XL_EFFORTS = (2, 3, 4, 5, 6, 7, 7, 8, 9)
@@ -41,7 +41,7 @@ def store_smallest(samples: np.ndarray, effort: int) -> bytes:
 def load_samples(data: bytes, shape: tuple[int, int, int], dtype: type[np.unsignedinteger]) -> np.ndarray:
     """Both decoders refuse a picture that does not fit the array they are given."""
     try:
-        if data.startswith(_JPEG_XL):
+        if not data.startswith(_WEBP_SIGNATURE):
             out = np.zeros(shape[:2] if shape[2] == 1 else shape, dtype)
             return imagecodecs.jpegxl_decode(data, numthreads=1, out=out).reshape(shape)
         chunk = b"WEBP" + _WEBP_TAG + len(data).to_bytes(4, "little") + data

@@ -23,7 +23,7 @@ class Tune(NamedTuple):
     first_step: float = 0.0  # of the first plane in a flat block, against the step that `quality` sets
     chroma_step: float = 0.0  # of the other planes, against the first
     masking: float = 0.0  # a block's step grows as this power of its variance
-    bit_price: float = 0.3  # in squared steps
+    bit_price: float = 0.35  # in squared steps
 
 
 class Effort(NamedTuple):

@@ -21,7 +21,7 @@ from patchcodec.training.rounds import Exercise
 
 # By the number that a file names: each layer's window and outputs. The last layer has an output per sample.
 CHAINS = {
-    1: ((3, 16), (3, 16), (3, SQUARE_SAMPLES)),
+    1: ((3, 16), (1, 32), (1, 16), (3, SQUARE_SAMPLES)),
     2: ((3, 32), *[(3, 32)] * 4, (3, SQUARE_SAMPLES)),
     3: ((3, 64), *[(3, 64)] * 10, (3, SQUARE_SAMPLES)),
 }

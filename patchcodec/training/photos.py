@@ -13,9 +13,9 @@ from patchcodec.codec.layout import MEMORY, OCTAVE, SIDE_FEATURES, SIZES, contex
 from patchcodec.codec.model import Model
 from patchcodec.codec.packing import pack, start_tile
 from patchcodec.codec.search import Breadth, start_search
-from patchcodec.codec.tuning import TUNES, Tune
 from patchcodec.threads import run_jobs
 from patchcodec.training import classes
+from patchcodec.training.exercises import draw_exercises
 from patchcodec.training.networks import Schedule, fit_scout
 from patchcodec.training.parameters import Parameters, to_arrays
 from patchcodec.training.rounds import Exercise, gather_samples, refit
@@ -33,41 +33,16 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    24: Shape(15, 224, 32, (32, 48), (64, 64)),
-    12: Shape(63, 144, 32, (48, 64), (112, 128)),
-    6: Shape(31, 36, 16, (32, 48), (64, 96)),
+    24: Shape(15, 224, 32, (32, 64), (80, 96)),
+    12: Shape(63, 144, 32, (64, 96), (128, 160)),
+    6: Shape(31, 36, 16, (48, 64), (96, 128)),
 }
-CROP = 288
 PACE = 9
-GREY_SHARE = 0.25
 SCATTER_MEMORY = 0.75  # how much of a class's scatter matrix carries over to the next round
 SETTLED_SHARE = 0.15  # of the rounds, at the end, in which the classes stay as they are
-BREADTH = Breadth((4, 8, 8), 8, 6, 1.2)
+BREADTH = Breadth((4, 8, 8), 7, 5, 1.3)
 _FIRST_PATCHES = 150_000  # per level, to cluster
 _log = logging.getLogger("patchcodec")
-
-
-def draw_exercises(photos: Sequence[np.ndarray], count: int, random: np.random.Generator) -> list[Exercise]:
-    """Crops in every orientation, at every quality, and with tunings around those that the encoder offers."""
-    weights = np.array([min(photo.shape[:2]) for photo in photos], float)
-    exercises = []
-    for index in random.choice(len(photos), count, p=weights / weights.sum()):
-        y, x = (random.integers(max(length - CROP, 0) + 1) for length in photos[index].shape[:2])
-        crop = np.rot90(photos[index][y : y + CROP, x : x + CROP], random.integers(4))[
-            :, :: random.choice([1, -1])
-        ]
-        if random.random() < GREY_SHARE:
-            crop = crop[..., random.integers(crop.shape[2]), None]
-        tune = TUNES["psnr"]
-        if random.random() < 0.5:
-            tilt, chroma, masking = (
-                random.integers(8, 30),
-                random.uniform(-0.4, 0.6),
-                random.uniform(0.05, 0.3),
-            )
-            tune = Tune(int(tilt), -0.5 - tilt / 40, chroma, masking)
-        exercises.append(Exercise(crop, random.triangular(-8, 42, 108), tune))
-    return exercises
 
 
 def _blank_parameters(random: np.random.Generator) -> Parameters:
