@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from patchcodec.codec.fixed import BAND, LANES, exp2
 from patchcodec.codec.layout import BLOCK, CELL, CONTEXT_LINES, OCTAVE, USUAL_STEP
 from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, coding_order, is_inside, sample_at
 from patchcodec.kernels.jit import inline, inner
-from patchcodec.kernels.simd import astype, full, load, store
+from patchcodec.kernels.simd import astype, bit_length, full, largest, load, store, total, where
 
 CORNER = CONTEXT_LINES**2
 SUMMARY = 4  # the leading fields of a cell, which the networks see
@@ -16,14 +17,25 @@ def _is_decoded(tile: Tile, node: Node, y: int, x: int) -> bool:
     return is_inside(tile, y, x) and coding_order(y, x) < coding_order(node.y, node.x)
 
 
-@inner
-def _read_arm(tile: Tile, origin: int, along: int, across: int, known: int, length: int, out: int) -> None:
-    """Three lines beside the patch, nearest first. Past its `known` samples a line repeats the last."""
-    samples, context = tile.planes.flat, tile.work["context"]
+@inline
+def _read_above(tile: Tile, origin: int, known: int, arm: int) -> None:
+    """Three rows, nearest first. Past its `known` samples a row repeats the last."""
     for line in range(CONTEXT_LINES):
-        first = origin - (line + 1) * across
-        for i in range(length):
-            context[np.uint64(out + line * length + i)] = samples[first + min(i, known - 1) * along]
+        first = origin - (line + 1) * tile.planes.shape[2]
+        last = tile.planes.flat[first + known - 1]
+        for i in range(0, arm, BAND):
+            samples = where(load(LANES, 0, BAND) < known - i, load(tile.planes, first + i, BAND), last)
+            store(tile.work["context"], CORNER + line * arm + i, samples)
+
+
+@inline
+def _read_left(tile: Tile, origin: int, known: int, arm: int) -> None:
+    """The same for three columns."""
+    context, left = tile.work["context"], CORNER + CONTEXT_LINES * arm
+    for i in range(arm):
+        row = origin + min(i, known - 1) * tile.planes.shape[2]
+        for line in range(CONTEXT_LINES):
+            context[np.uint64(left + line * arm + i)] = tile.planes.flat[row - line - 1]
 
 
 @inner
@@ -31,27 +43,38 @@ def _read_context(tile: Tile, node: Node, far_right: bool) -> None:
     work, size, stride = tile.work, BLOCK >> node.level, tile.planes.shape[2]
     samples, context = tile.planes.flat, work["context"]
     arm, origin = size + size // 2, sample_at(tile.planes, node.plane, node.y, node.x)
-    left = CORNER + CONTEXT_LINES * arm
-    end = left + CONTEXT_LINES * arm
-    far_down = _is_decoded(tile, node, node.y + size, node.x - 1)
-    right, down = arm if far_right else size, arm if far_down else size
-    _read_arm(tile, origin, np.int64(1), stride, min(right, work["width"] - node.x), arm, np.int64(CORNER))
-    _read_arm(tile, origin, stride, np.int64(1), min(down, work["height"] - node.y), arm, left)
-    # At the tile's edge, what is missing repeats the nearest sample of the other arm.
-    nearest = context[left] if node.y == 0 else context[CORNER]
-    if node.y == 0 or node.x == 0:
-        missing = CORNER if node.y == 0 else left
+    left, far_down = CORNER + CONTEXT_LINES * arm, _is_decoded(tile, node, node.y + size, node.x - 1)
+    _read_above(tile, origin, min(arm if far_right else size, work["width"] - node.x), arm)
+    _read_left(tile, origin, min(arm if far_down else size, work["height"] - node.y), arm)
+    if node.y and node.x:
+        for row in range(CONTEXT_LINES):
+            for column in range(CONTEXT_LINES):
+                context[row * CONTEXT_LINES + column] = samples[origin - (row + 1) * stride - column - 1]
+    else:
+        # At the tile's edge, what is missing repeats the nearest sample of the other arm.
+        nearest, missing = (context[CORNER], left) if node.y else (context[left], CORNER)
         for i in range(CONTEXT_LINES * arm):
-            context[missing + i] = nearest
-    for i in range(CORNER):
-        corner = samples[origin - (i // CONTEXT_LINES + 1) * stride - i % CONTEXT_LINES - 1]
-        context[i] = corner if node.y and node.x else nearest
-    base = size
-    for i in range(size):
-        base += context[CORNER + i] + context[left + i]
-    work["base"] = base = base // (2 * size)
-    for i in range(0, end, 32):
-        store(context, i, load(context, i, 32) - base)
+            context[np.uint64(missing + i)] = nearest
+        for i in range(CORNER):
+            context[i] = nearest
+
+
+@inner
+def _remove_base(tile: Tile, node: Node) -> None:
+    """The base level is the mean of the row and the column that touch the patch."""
+    work, context, size = tile.work, tile.work["context"], BLOCK >> node.level
+    lanes, arms = load(LANES, 0, BAND), CONTEXT_LINES * (size + size // 2)
+    sums = full(BAND, 0, np.int32)
+    for i in range(0, size, BAND):
+        both = load(context, CORNER + i, BAND) + load(context, CORNER + arms + i, BAND)
+        sums += where(lanes < size - i, astype(both, np.int32), 0)
+    work["base"] = base = ((total(sums) + size) << node.level) // (2 * BLOCK)
+    spread = full(BAND, 0, np.int16)
+    for i in range(0, CORNER + 2 * arms, BAND):
+        change = where(lanes < CORNER + 2 * arms - i, load(context, i, BAND) - base, 0)
+        store(context, i, change)
+        spread = max(spread, max(change, 0 - change))
+    work["is_calm"] = largest(spread) < exp2(node.step) >> 8
 
 
 @inner
@@ -62,7 +85,7 @@ def _summarise(tile: Tile, first: int, rows: int, columns: int, out: int) -> Non
         for column in range(columns):
             at = first + (row * tile.cells.shape[2] + column) * CELL_FIELDS
             sums += astype(load(tile.cells, at, SUMMARY), np.int32)
-    store(tile.work["side"], out, (sums * (16 // max(rows * columns, 1))) >> 4)
+    store(tile.work["side"], out, sums >> bit_length(rows * columns >> 1))
 
 
 @inner
@@ -71,6 +94,7 @@ def observe(tile: Tile, node: Node) -> None:
     work, cells, size = tile.work, tile.cells, BLOCK >> node.level
     far_right = _is_decoded(tile, node, node.y - 1, node.x + size)
     _read_context(tile, node, far_right)
+    _remove_base(tile, node)
     side = work["side"]
     side[0] = OCTAVE
     side[1] = OCTAVE * (node.plane == 1)

@@ -7,16 +7,16 @@ rANS decodes in the reverse order of encoding, so a writer only lists its symbol
 
 import numpy as np
 
+from patchcodec.codec.fixed import BAND, LANES
 from patchcodec.codec.layout import CERTAIN, PROBABILITY_BITS, SYMBOLS
 from patchcodec.codec.packing import TABLE_FRACTION_BITS
 from patchcodec.codec.tile import Tile
 from patchcodec.kernels.jit import inline, inner, kernel
-from patchcodec.kernels.simd import bit_length, bits_of, full, load, store, where
+from patchcodec.kernels.simd import bit_length, bits_of, full, load, store, total, where
 
 WORD_BITS = 16
 LOWEST_STATE = 1 << 24  # states stay below this times a word
 STATE_BYTES = 5
-_LANES = np.arange(SYMBOLS, dtype=np.int32)
 _TABLE_TOP = (CERTAIN - SYMBOLS) << TABLE_FRACTION_BITS
 _FLAG_TOP = (CERTAIN - 2) << TABLE_FRACTION_BITS
 
@@ -71,7 +71,7 @@ def code_stop(tile: Tile, stop: bool, odds_bin: int) -> bool:
 @inline
 def code_symbol(tile: Tile, symbol: int, table: int, pace: int) -> int:
     """One of 16 symbols. Its table then moves 2**-pace of the way towards it."""
-    tables, lanes, first = tile.work["tables"], load(_LANES, 0, SYMBOLS), table * SYMBOLS
+    tables, lanes, first = tile.work["tables"], load(LANES, 0, SYMBOLS), table * SYMBOLS
     cumulative = load(tables, first, SYMBOLS)
     if not tile.work["writing"]:
         # Each symbol has one slot more than its table gives it, so that none is impossible.
@@ -89,8 +89,13 @@ def code_weighted(tile: Tile, choice: int, count: int, weight: int) -> int:
     """One of `count` choices whose weights, `weight` in all, are in `sums`."""
     weights, writing, slot = tile.work["sums"], tile.work["writing"], slot_of(tile)
     share = ((CERTAIN - count) << 16) // weight
-    start = 0
-    for candidate in range(count - 1):
+    start = first = 0
+    while first + BAND < count:  # whole bands are skipped at once
+        end = start + BAND + total(load(weights, first, BAND) * share >> 16)
+        if choice < first + BAND if writing else slot < end:
+            break
+        start, first = end, first + BAND
+    for candidate in range(first, count - 1):
         frequency = (weights[candidate] * share >> 16) + 1
         if candidate == choice if writing else slot < start + frequency:
             code_range(tile, start, frequency)

@@ -8,7 +8,7 @@ import numpy as np
 
 from patchcodec.codec import layout
 from patchcodec.codec import tile as fields
-from patchcodec.codec.fixed import BAND, descale, exp2
+from patchcodec.codec.fixed import BAND, LANES, descale, exp2
 from patchcodec.codec.layout import (
     BLOCK,
     CELL,
@@ -29,8 +29,8 @@ from patchcodec.kernels.simd import Lanes, astype, full, gather, load, load_pair
 SQUARE_SAMPLES = 4 * PLANES
 TYPICAL_COARSENESS = 600  # of the components whose errors the filter mends
 _RUN = 8  # squares at a time: each weight that is loaded serves them all
+_LEAD = 64  # room before each row
 _RING = 4  # rows kept of each layer's input
-_LANES = np.arange(BAND, dtype=np.int32)
 
 
 class Decoded(NamedTuple):
@@ -87,39 +87,40 @@ def _step_at(tile: Decoded, cell: int) -> int:
 
 
 @inner
+def _note_cell(tile: Decoded, y: int, x: int, out: np.ndarray, at: int) -> None:
+    """What the filter is told of the patches at a cell's first square. It grows with their step, as errors do."""
+    cells, cell, next_plane = tile.cells.flat, cell_at(tile.cells, np.int64(0), y, x), tile.cells[0].size
+    step, depth = _step_at(tile, cell), cells[cell + fields.DEPTH] >> 8
+    chroma_step = chroma_activity = 0
+    if len(tile.planes) > 1:
+        chroma_step = _step_at(tile, cell + next_plane)
+        chroma_activity = (
+            cells[cell + next_plane + fields.ACTIVITY] + cells[cell + 2 * next_plane + fields.ACTIVITY]
+        )
+    notes = (
+        step,
+        min(step * cells[cell + fields.ACTIVITY] >> 9, INT16_MAX),
+        step * (np.uint64((x + MARGIN) << depth) % np.uint64(BLOCK) == 0),  # on a patch's left edge
+        step * (np.uint64((y + MARGIN) << depth) % np.uint64(BLOCK) == 0),  # on its top edge
+        chroma_step,
+        min(chroma_step * chroma_activity >> 9, INT16_MAX),
+    )
+    for square in range(CELL // 2):
+        for i in range(len(notes)):
+            out[np.uint64(at + square * FILTER_INPUTS + i)] = 0 if square and i == 2 else notes[i]
+
+
+@inner
 def read_squares(tile: Decoded, y: int, first_x: int, count: int, out: np.ndarray, at: int) -> None:
-    """A row of the first layer's input. What it says of the patches is scaled by their step, as the errors are."""
-    cells, colour = tile.cells.flat, len(tile.planes) > 1
-    next_plane, stride = tile.cells[0].size, tile.planes.shape[2]
-    step = busy = size = top = chroma_step = chroma_busy = 0
-    for x in range(first_x, first_x + 2 * count, 2):
-        within = np.uint32(x + MARGIN) % np.uint32(BLOCK)
-        if x == first_x or within % np.uint32(CELL) == 0:
-            cell = cell_at(tile.cells, np.int64(0), y, x)
-            step, size = _step_at(tile, cell), BLOCK >> (cells[cell + fields.DEPTH] >> 8)
-            busy, top = (
-                min(step * cells[cell + fields.ACTIVITY] >> 9, INT16_MAX),
-                step * ((y + MARGIN) % size == 0),
-            )
-            if colour:
-                activity = (
-                    cells[cell + next_plane + fields.ACTIVITY]
-                    + cells[cell + 2 * next_plane + fields.ACTIVITY]
-                )
-                chroma_step = _step_at(tile, cell + next_plane)
-                chroma_busy = min(chroma_step * activity >> 9, INT16_MAX)
-            left = step * (within % np.uint32(size) == 0)
-        else:
-            left = 0
-        store(out, at, full(BAND, 0, np.int16))
-        for plane in range(len(tile.planes)):
-            first = sample_at(tile.planes, plane, y, x)
-            store(out, at + 4 * plane, load(tile.planes, first, 2))
-            store(out, at + 4 * plane + 2, load(tile.planes, first + stride, 2))
-        side = np.uint64(at + SQUARE_SAMPLES)
-        for i, value in enumerate((step, busy, left, top, chroma_step, chroma_busy)):
-            out[side + np.uint64(i)] = value
-        at += FILTER_INPUTS
+    """A row of the first layer's input, from the start of a cell and in whole cells. Absent planes are left alone."""
+    for plane in range(len(tile.planes)):
+        first = sample_at(tile.planes, plane, y, first_x)
+        for square in range(count):
+            to = at + square * FILTER_INPUTS + 4 * plane
+            store(out, to, load(tile.planes, first + 2 * square, 2))
+            store(out, to + 2, load(tile.planes, first + 2 * square + tile.planes.shape[2], 2))
+    for square in range(0, count, CELL // 2):
+        _note_cell(tile, y, first_x + 2 * square, out, at + square * FILTER_INPUTS + SQUARE_SAMPLES)
 
 
 @inline
@@ -141,7 +142,7 @@ def _add_pair(
 
 @inline
 def _ring_row(rings: np.ndarray, layer: int, row: int) -> int:
-    return (layer * _RING + row % _RING) * rings.shape[2]
+    return (layer * _RING + row % _RING) * rings.shape[2] + _LEAD
 
 
 @inner
@@ -169,7 +170,7 @@ def _mend_row(
     tile: Decoded, y: int, rings: np.ndarray, at: int, stride: int, strengths: np.ndarray, out: np.ndarray
 ) -> None:
     """Add a row of the last layer's output to two rows of each plane."""
-    offsets = load(_LANES, 0, 8) * (stride // 2)
+    offsets = load(LANES, 0, 8) * (stride // 2)
     pairs = rings.view(np.int32)
     for plane in range(len(out)):
         for line in range(2):
@@ -195,11 +196,11 @@ def _run_chain(
 ) -> None:
     """Each new row of input runs down the chain as far as the rows before it allow."""
     depth, reach, inputs = len(chain.layers), chain.reach, rings.reshape(-1)
+    spare = -reach % (CELL // 2)  # squares read before the first that is needed, to start at a cell
     for fed in range((bottom - top) // 2 + 2 * reach):
         row, count = fed, tile.width // 2 + 2 * reach
-        read_squares(
-            tile, top + 2 * (row - reach), -2 * reach, count, inputs, _ring_row(rings, np.int64(0), row)
-        )
+        at = _ring_row(rings, np.int64(0), row) - spare * FILTER_INPUTS
+        read_squares(tile, top + 2 * (row - reach), -2 * (reach + spare), count + 2 * spare, inputs, at)
         for layer in range(depth):
             lost = chain.layers[layer, 3] - 1
             row, count = row - lost, count - lost
@@ -234,8 +235,9 @@ def apply_filter(
     """New planes in which these ranges of rows are filtered, and the rest is unset. Margins must be filled."""
     chain, out = _chain(model, choice), np.empty_like(tile.planes)
     widest = max(int(chain.layers[:, 2].max()), FILTER_INPUTS)
-    length = layout.round_up((tile.width // 2 + 2 * chain.reach + 2 * _RUN) * widest, 32)
-    rings = np.zeros((len(chain.layers) + 1, _RING, length), np.int16)
+    length = layout.round_up((tile.width // 2 + 2 * chain.reach + 2 * _RUN) * widest + _LEAD, 32)
+    shape = len(chain.layers) + 1, _RING, length
+    rings = aligned([np.zeros(shape, np.int16)])[0].reshape(shape)
     for top, bottom in rows:
         _run_chain(chain, tile, top, bottom, np.array(list(strengths), np.int32), rings, out)
     return out

@@ -23,6 +23,7 @@ BLOCK_STEP_CHOICES = 16
 TILT_BITS = 6
 
 CONTEXT_LINES = 3
+CALM_RANK = 8  # a predictor uses no more directions where the whole context is within a step of its base
 SIDE_FEATURES = 24
 MAX_CLASSES = 511
 MAX_WIDTH = 512  # of any layer of a patch network

@@ -7,7 +7,7 @@ import numpy as np
 
 from patchcodec.codec import layout, tile
 from patchcodec.codec.container import Steps
-from patchcodec.codec.fixed import BAND
+from patchcodec.codec.fixed import BAND, INPUT_MULTIPLE
 from patchcodec.codec.layout import CELL, CONTEXT_LINES, SIZES, round_up
 from patchcodec.codec.model import Model
 from patchcodec.codec.shapes import Arrays, class_count
@@ -40,7 +40,7 @@ def _padded(matrices: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return out
 
 
-def in_bands(matrices: np.ndarray, inputs_multiple: int = 4) -> np.ndarray:
+def in_bands(matrices: np.ndarray, inputs_multiple: int = INPUT_MULTIPLE) -> np.ndarray:
     """Reorder (member, output, input) so that each band reads its weights in one run, two inputs at a time."""
     padded = _padded(matrices, BAND, inputs_multiple)
     count, outputs, inputs = padded.shape

@@ -3,8 +3,17 @@
 import numpy as np
 
 from patchcodec.codec import tile as fields
-from patchcodec.codec.fixed import BAND, descale, exp2, log2, product
-from patchcodec.codec.layout import BLOCK, CELL, NEXT_STATE, OCTAVE, SAMPLE_LIMIT, USUAL_STEP, WEIGHT_BITS
+from patchcodec.codec.fixed import BAND, descale, exp2, leading_product, log2, product
+from patchcodec.codec.layout import (
+    BLOCK,
+    CALM_RANK,
+    CELL,
+    NEXT_STATE,
+    OCTAVE,
+    SAMPLE_LIMIT,
+    USUAL_STEP,
+    WEIGHT_BITS,
+)
 from patchcodec.codec.network import INT16_MAX, component_step
 from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, first_index, matrix_of, sample_at
 from patchcodec.kernels.jit import inline, inner
@@ -29,13 +38,14 @@ def predict(tile: Tile, node: Node, kind: int) -> None:
     """Put what class `kind` expects of the patch, less the `base` level, in `sums`."""
     work, weights = tile.work, tile.weights
     reduce = matrix_of(tile, node.level, fields.REDUCE, kind)
-    for band in range(0, reduce.outputs, BAND):
+    expand = matrix_of(tile, node.level, fields.EXPAND, kind)
+    rank = min(expand.inputs, CALM_RANK) if work["is_calm"] else expand.inputs
+    for band in range(0, rank, BAND):
         sums = product(weights, reduce, band, work["context"])
         store(work["reduced"], band, descale(sums, WEIGHT_BITS, -INT16_MAX, INT16_MAX))
-    expand = matrix_of(tile, node.level, fields.EXPAND, kind)
     mean = matrix_of(tile, node.level, fields.MEAN, np.int64(0))
     for band in range(0, expand.outputs, BAND):
-        sums = product(weights, expand, band, work["reduced"])
+        sums = leading_product(weights, expand, band, work["reduced"], rank)
         if mean.outputs:
             stored = astype(load(weights, mean.start + node.plane * mean.inputs + band, BAND), np.int32)
             sums += (stored - work["base"]) << WEIGHT_BITS

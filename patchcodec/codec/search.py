@@ -11,7 +11,7 @@ import numpy as np
 
 from patchcodec.codec import tile as fields
 from patchcodec.codec.context import observe
-from patchcodec.codec.fixed import BAND, descale, exp2, log2, product
+from patchcodec.codec.fixed import BAND, LANES, descale, exp2, log2, product
 from patchcodec.codec.layout import BINS, BLOCK, CELL, CERTAIN, CONTEXT_LINES, OCTAVE, WEIGHT_BITS
 from patchcodec.codec.model import Model
 from patchcodec.codec.network import INT16_MAX, component_step, run_network, split_chance, weigh_classes
@@ -24,8 +24,8 @@ from patchcodec.kernels.simd import astype, bit_length, bits_of, full, gather, l
 
 QUIET_RUN = 24  # after so many components that are too small to code, the rest are not even computed
 ESCAPE_LENGTH_BITS = 2.5  # about what its adaptive table charges
+LIKELY_SPLIT_BITS = 0.7  # what a split that the scout is sure of costs, about
 _CLASS_BITS = 9
-_LANES = np.arange(BAND, dtype=np.int32)
 
 
 class Breadth(NamedTuple):
@@ -70,7 +70,7 @@ def _scout(tile: Tile, search: Search, node: Node) -> int:
     run_network(tile, node, np.int64(fields.SCOUT))
     for band in range(0, classes, BAND):
         score = min(max(load(scores, 1 + band, BAND), -INT16_MAX), INT16_MAX) + (INT16_MAX + 1)
-        store(ranking, band, (score << _CLASS_BITS) + load(_LANES, 0, BAND) + band)
+        store(ranking, band, (score << _CLASS_BITS) + load(LANES, 0, BAND) + band)
     store(ranking, classes, full(BAND, 0, np.int32))
     return scores[0]
 
@@ -96,7 +96,7 @@ def _subtract_prediction(tile: Tile, search: Search, area: int) -> float:
         residual = astype(load(scratch["patch"], band, BAND), np.int32) - prediction
         store(scratch["residual"], band, residual)
         error = astype(residual, np.float32)
-        energy += error * error * astype(min(max(area - band - load(_LANES, 0, BAND), 0), 1), np.float32)
+        energy += error * error * astype(min(max(area - band - load(LANES, 0, BAND), 0), 1), np.float32)
     return total(energy)
 
 
@@ -110,7 +110,7 @@ def _analyse(tile: Tile, search: Search, node: Node, kind: int) -> tuple[float, 
     seen = weighted = full(BAND, 0, np.float32)
     done = length = 0
     while done < kept and done - length < QUIET_RUN:
-        rows = min(load(_LANES, 0, BAND) + done, kept) * fields.POSITION_ROW + (positions + fields.COARSENESS)
+        rows = min(load(LANES, 0, BAND) + done, kept) * fields.POSITION_ROW + (positions + fields.COARSENESS)
         steps = exp2(component_step(tile, node, astype(gather(tile.weights, rows), np.int32)))
         values = (
             astype(product(tile.weights, analysis, done, scratch["residual"]), np.float32) * 2.0**-WEIGHT_BITS
@@ -163,6 +163,8 @@ def _weigh_node(tile: Tile, search: Search, node: Node) -> tuple[float, float]:
     observe(tile, node)
     take_patch(tile, search, node)
     odds, margin = _scout(tile, search, node), search.scratch["split_margin"]
+    if odds > margin and can_split(tile, node.level):
+        return UNREACHABLE, search.scratch["bit_price"] * LIKELY_SPLIT_BITS
     run_network(tile, node, np.int64(fields.PRIOR))
     whole, split = 0.0, UNREACHABLE
     if can_split(tile, node.level):
@@ -170,8 +172,6 @@ def _weigh_node(tile: Tile, search: Search, node: Node) -> tuple[float, float]:
         whole = price * _bits(CERTAIN - chance, np.int64(CERTAIN))
         if odds > -margin:
             split = price * _bits(chance, np.int64(CERTAIN))
-        if odds > margin:
-            return UNREACHABLE, split
     return whole + _best_patch(tile, search, node), split
 
 

@@ -21,10 +21,11 @@ from patchcodec.codec.network import (
 from patchcodec.codec.reconstruct import amplitude_of, next_state, paint, predict
 from patchcodec.codec.tile import Node, Tile, block_node, can_split, cell_at, child_of, first_index, is_inside
 from patchcodec.kernels.jit import inline, inner, kernel
-from patchcodec.kernels.simd import add_saturating, bit_length, load, pair_products, total
+from patchcodec.kernels.simd import add_saturating, bit_length, load, pair_products, prefetch, total
 
 ESCAPE = SYMBOLS - 1
 FLAT_PACE = 5  # of the tables that start flat
+_LINE, _ROWS_AHEAD, _PREDICTOR_LINES = 32, 4, 2
 MOST_SYMBOLS = 7  # per sample: a stop, a magnitude in four parts, a sign, and a share of the patch's own
 
 
@@ -55,9 +56,16 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
     """A stop flag comes first and after each index that is not zero. Return how many indices there are."""
     weights, first, kept = tile.weights, first_index(tile, node), tile.work["kept"][node.level]
     row = fields.matrix_of(tile, node.level, fields.POSITIONS, kind).start
+    predictor = fields.matrix_of(tile, node.level, fields.REDUCE, kind).start
+    basis = fields.matrix_of(tile, node.level, fields.BASIS, kind)
     memory, state, may_stop = first_memory(tile, node, kind), np.int64(0), True
     for i in range(kept + 1):
         recalled = max(memory, 0)
+        # The classes' weights do not fit the nearer caches, and this loop leaves memory idle.
+        for line in range(2):
+            prefetch(weights, row + _ROWS_AHEAD * fields.POSITION_ROW + line * _LINE)
+        for line in range(_PREDICTOR_LINES):
+            prefetch(weights, predictor + (i * _PREDICTOR_LINES + line) * _LINE)
         if may_stop:
             said = np.int64(total(pair_products(recalled, load(weights, row + fields.TO_STOP, MEMORY))))
             if code_stop(tile, i == count, to_bin(said, np.int64(weights[row + fields.STOP_BIAS]))):
@@ -73,6 +81,8 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
         row += fields.POSITION_ROW
         may_stop, negative = magnitude > 0, 0
         if may_stop:
+            for line in range(0, 5 * _LINE, _LINE):
+                prefetch(weights, basis.start + i * basis.inputs + line)
             negative = code_bits(tile, np.int64(index < 0), 1)
             news = news_of(amplitude_of(magnitude, state & 1))
             memory = add_saturating(memory, load(weights, row + fields.TO_MEMORY, MEMORY) * news)

@@ -54,6 +54,7 @@ WORK = np.dtype(
         # The patch in hand. The search appends the patch itself to `context`.
         ("context", np.int16, BUFFER),
         ("base", np.int64),
+        ("is_calm", np.int64),
         ("side", np.int16, BUFFER),
         ("features", np.int16, BUFFER),
         ("hidden", np.int16, BUFFER),

@@ -31,7 +31,7 @@ class Effort(NamedTuple):
     filter: int
 
 
-TUNES = {"psnr": Tune(), "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.0, masking=0.18)}
+TUNES = {"psnr": Tune(), "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.25, masking=0.18)}
 EFFORTS = {
     1: Effort(Breadth((1, 1, 1), 0, 0, 1.5), 1),
     2: Effort(Breadth((1, 2, 2), 2, 0.5, 1.5), 1),

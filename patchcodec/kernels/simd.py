@@ -126,6 +126,21 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the cache. Any offset is safe."""
+
+    def emit(e: _Emitter, data: Any, at: Any) -> Any:
+        first = e.context.make_array(array)(e.context, e.builder, data).data
+        pointer = e.builder.bitcast(e.builder.gep(first, [at]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(e.builder.module, kind, "llvm.prefetch.p0")
+        e.builder.call(function, [pointer, _INT32(0), _INT32(3), _INT32(1)])  # to read, to keep, data
+        return e.context.get_dummy_value()
+
+    return _define(types.none, (array, types.int64), emit)
+
+
+@_operation
 def gather(_: Any, array: Any, offsets: Any) -> Any:
     """The element at each offset."""
     return _define(

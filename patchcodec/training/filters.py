@@ -41,7 +41,7 @@ def _example(model: Model, exercise: Exercise) -> np.ndarray:
     """Per square: the filter's inputs, then the errors that it should mend."""
     source, tile = exercise.search(model, EFFORTS[4].breadth)
     decoded = as_decoded(tile)
-    inputs, errors = np.empty((2, decoded.height // 2, decoded.width // 2, FILTER_INPUTS), np.int16)
+    inputs, errors = np.zeros((2, decoded.height // 2, decoded.width // 2, FILTER_INPUTS), np.int16)
     _read_all_squares(decoded, inputs)
     _read_all_squares(decoded._replace(planes=source - tile.planes), errors)
     return np.concatenate([inputs, errors[..., :SQUARE_SAMPLES]], 2)
