@@ -13,7 +13,7 @@ SUMMARY = 4  # the leading fields of a cell, which the networks see
 
 
 @inline
-def _is_decoded(tile: Tile, node: Node, y: int, x: int) -> bool:
+def is_decoded(tile: Tile, node: Node, y: int, x: int) -> bool:
     return is_inside(tile, y, x) and coding_order(y, x) < coding_order(node.y, node.x)
 
 
@@ -43,7 +43,7 @@ def _read_context(tile: Tile, node: Node, far_right: bool) -> None:
     work, size, stride = tile.work, BLOCK >> node.level, tile.planes.shape[2]
     samples, context = tile.planes.flat, work["context"]
     arm, origin = size + size // 2, sample_at(tile.planes, node.plane, node.y, node.x)
-    left, far_down = CORNER + CONTEXT_LINES * arm, _is_decoded(tile, node, node.y + size, node.x - 1)
+    left, far_down = CORNER + CONTEXT_LINES * arm, is_decoded(tile, node, node.y + size, node.x - 1)
     _read_above(tile, origin, min(arm if far_right else size, work["width"] - node.x), arm)
     _read_left(tile, origin, min(arm if far_down else size, work["height"] - node.y), arm)
     if node.y and node.x:
@@ -92,7 +92,7 @@ def _summarise(tile: Tile, first: int, rows: int, columns: int, out: int) -> Non
 def observe(tile: Tile, node: Node) -> None:
     """Fill in `context` (less its `base` level) and `side`."""
     work, cells, size = tile.work, tile.cells, BLOCK >> node.level
-    far_right = _is_decoded(tile, node, node.y - 1, node.x + size)
+    far_right = is_decoded(tile, node, node.y - 1, node.x + size)
     _read_context(tile, node, far_right)
     _remove_base(tile, node)
     side = work["side"]
@@ -104,12 +104,12 @@ def observe(tile: Tile, node: Node) -> None:
     side[5] = work["plane_steps"][node.plane] - work["plane_steps"][0]
     side[6] = OCTAVE * (node.y == 0 or node.x == 0)
     side[7] = OCTAVE * far_right
-    span, line = size // CELL, np.int64(1)
+    span, line = size // CELL, 1
     beneath = span if node.plane else 0
     outlooks = (
         (cell_at(cells, node.plane, node.y, node.x - 1), span, line),
         (cell_at(cells, node.plane, node.y - 1, node.x), line, span),
-        (cell_at(cells, np.int64(0), node.y, node.x), beneath, span),
+        (cell_at(cells, 0, node.y, node.x), beneath, span),
         (cell_at(cells, node.plane - 1, node.y, node.x), beneath, span),
     )
     for i, (first, rows, columns) in enumerate(outlooks):

@@ -120,6 +120,11 @@ def _encode_backwards(ranges: np.ndarray) -> tuple[int, int]:
     return state, first
 
 
+@inline
+def mark_damaged(tile: Tile) -> None:
+    tile.work["cursor"] = tile.stream.size
+
+
 def finish(tile: Tile) -> bytes:
     """The bytes of a tile that has been written."""
     ranges = tile.stream[: tile.work["cursor"]]

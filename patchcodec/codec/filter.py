@@ -27,7 +27,6 @@ from patchcodec.kernels.jit import inline, inner, kernel
 from patchcodec.kernels.simd import Lanes, astype, full, gather, load, load_pair, pair_products, store, view
 
 SQUARE_SAMPLES = 4 * PLANES
-TYPICAL_COARSENESS = 600  # of the components whose errors the filter mends
 _RUN = 8  # squares at a time: each weight that is loaded serves them all
 _LEAD = 64  # room before each row
 _RING = 4  # rows kept of each layer's input
@@ -83,13 +82,13 @@ def _overlap(direction: int, own: int, other: int, margin: int) -> tuple[slice, 
 @inline
 def _step_at(tile: Decoded, cell: int) -> int:
     step = 2 * tile.cells.flat[cell + fields.STEP] + layout.USUAL_STEP
-    return exp2(min(step + (tile.tilt * TYPICAL_COARSENESS >> layout.TILT_BITS), layout.MAX_STEP)) >> 8
+    return exp2(min(step + (tile.tilt * layout.TYPICAL_COARSENESS >> layout.TILT_BITS), layout.MAX_STEP)) >> 8
 
 
 @inner
 def _note_cell(tile: Decoded, y: int, x: int, out: np.ndarray, at: int) -> None:
     """What the filter is told of the patches at a cell's first square. It grows with their step, as errors do."""
-    cells, cell, next_plane = tile.cells.flat, cell_at(tile.cells, np.int64(0), y, x), tile.cells[0].size
+    cells, cell, next_plane = tile.cells.flat, cell_at(tile.cells, 0, y, x), tile.cells[0].size
     step, depth = _step_at(tile, cell), cells[cell + fields.DEPTH] >> 8
     chroma_step = chroma_activity = 0
     if len(tile.planes) > 1:
@@ -174,7 +173,7 @@ def _mend_row(
     pairs = rings.view(np.int32)
     for plane in range(len(out)):
         for line in range(2):
-            first = sample_at(out, plane, y + line, np.int64(0))
+            first = sample_at(out, plane, y + line, 0)
             for x in range(0, tile.width, BAND):
                 change = view(
                     gather(pairs, offsets + (at + x // 2 * stride) // 2 + (2 * plane + line)), np.int16
@@ -199,7 +198,7 @@ def _run_chain(
     spare = -reach % (CELL // 2)  # squares read before the first that is needed, to start at a cell
     for fed in range((bottom - top) // 2 + 2 * reach):
         row, count = fed, tile.width // 2 + 2 * reach
-        at = _ring_row(rings, np.int64(0), row) - spare * FILTER_INPUTS
+        at = _ring_row(rings, 0, row) - spare * FILTER_INPUTS
         read_squares(tile, top + 2 * (row - reach), -2 * (reach + spare), count + 2 * spare, inputs, at)
         for layer in range(depth):
             lost = chain.layers[layer, 3] - 1

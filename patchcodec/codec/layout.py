@@ -21,6 +21,7 @@ USUAL_STEP = 14 * OCTAVE
 BLOCK_STEP_UNIT = 48
 BLOCK_STEP_CHOICES = 16
 TILT_BITS = 6
+TYPICAL_COARSENESS = 600  # of the components that hold most of the error
 
 CONTEXT_LINES = 3
 CALM_RANK = 8  # a predictor uses no more directions where the whole context is within a step of its base

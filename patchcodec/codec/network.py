@@ -18,7 +18,7 @@ BIAS_BITS = 8
 @inner
 def run_network(tile: Tile, node: Node, network: int) -> None:
     """From `context` and `side` to `hidden` and `scores`: the log odds of a split, then of each class."""
-    work, weights, shared = tile.work, tile.weights, np.int64(0)
+    work, weights, shared = tile.work, tile.weights, 0
     look = matrix_of(tile, node.level, network, shared)
     step = exp2(node.step)
     for band in range(0, look.outputs, BAND):
@@ -63,7 +63,7 @@ def split_chance(tile: Tile) -> int:
 @inline
 def first_memory(tile: Tile, node: Node, kind: int) -> Lanes:
     """The memory of a patch of class `kind` before any coefficient. It needs the prior's `hidden`."""
-    sums = product(tile.weights, matrix_of(tile, node.level, START, kind), np.int64(0), tile.work["hidden"])
+    sums = product(tile.weights, matrix_of(tile, node.level, START, kind), 0, tile.work["hidden"])
     return astype(descale(sums, WEIGHT_BITS + 8 - layout.MEMORY_BITS, -INT16_MAX, INT16_MAX), np.int16)
 
 

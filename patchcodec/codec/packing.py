@@ -102,8 +102,10 @@ def pack(model: Model, for_search: bool) -> Packed:
     weights, starts = aligned(list(matrices.values()))
     for (key, matrix), start in zip(matrices.items(), starts, strict=True):
         work["matrices"][0][key] = start, matrix.shape[2], matrix.shape[1]
-    flat = np.full(layout.SYMBOLS, layout.CERTAIN // layout.SYMBOLS - 1)
-    work["tables"] = np.vstack([arrays["magnitudes"], flat, flat]).cumsum(1) << TABLE_FRACTION_BITS
+    flat = np.full(
+        (tile.TABLES - layout.MAGNITUDE_TABLES, layout.SYMBOLS), layout.CERTAIN // layout.SYMBOLS - 1
+    )
+    work["tables"] = np.vstack([arrays["magnitudes"], flat]).cumsum(1) << TABLE_FRACTION_BITS
     work["stops"] = arrays["stops"].astype(np.int32) << TABLE_FRACTION_BITS
     work["pace"] = arrays["pace"]
     return Packed(weights, work)

@@ -6,6 +6,7 @@ from patchcodec.codec import tile as fields
 from patchcodec.codec.fixed import BAND, descale, exp2, leading_product, log2, product
 from patchcodec.codec.layout import (
     BLOCK,
+    BLOCK_CELLS,
     CALM_RANK,
     CELL,
     NEXT_STATE,
@@ -43,7 +44,7 @@ def predict(tile: Tile, node: Node, kind: int) -> None:
     for band in range(0, rank, BAND):
         sums = product(weights, reduce, band, work["context"])
         store(work["reduced"], band, descale(sums, WEIGHT_BITS, -INT16_MAX, INT16_MAX))
-    mean = matrix_of(tile, node.level, fields.MEAN, np.int64(0))
+    mean = matrix_of(tile, node.level, fields.MEAN, 0)
     for band in range(0, expand.outputs, BAND):
         sums = leading_product(weights, expand, band, work["reduced"], rank)
         if mean.outputs:
@@ -58,7 +59,7 @@ def _add_components(tile: Tile, node: Node, kind: int, count: int) -> int:
     weights, sums, first = tile.weights, tile.work["sums"], first_index(tile, node)
     basis = matrix_of(tile, node.level, fields.BASIS, kind)
     positions = matrix_of(tile, node.level, fields.POSITIONS, kind).start
-    state = amplitudes = np.int64(0)
+    state = amplitudes = 0
     for i in range(count):
         index = np.int64(tile.indices[np.uint64(first + i)])
         if index:
@@ -77,6 +78,17 @@ def _add_components(tile: Tile, node: Node, kind: int, count: int) -> int:
 @inline
 def _density(amount: int, level: int) -> int:
     return (log2((amount << (2 * level)) + 4) - 2 * OCTAVE) >> 1
+
+
+@inner
+def note_patch(tile: Tile, node: Node) -> None:
+    """Give a patch's cells the fields that lead `samples`, with the node's depth and step."""
+    note, span = tile.work["samples"], BLOCK_CELLS >> node.level
+    note[fields.DEPTH], note[fields.STEP] = node.level * OCTAVE, (node.step - USUAL_STEP) >> 1
+    values, first = load(note, 0, CELL_FIELDS), cell_at(tile.cells, node.plane, node.y, node.x)
+    for row in range(span):
+        for column in range(span):
+            store(tile.cells, first + (row * tile.cells.shape[2] + column) * CELL_FIELDS, values)
 
 
 @inner
@@ -99,13 +111,8 @@ def paint(tile: Tile, node: Node, kind: int, count: int) -> None:
                 origin + row * tile.planes.shape[2] + column,
                 load(samples, row * size + column, CELL),
             )
-    samples[fields.DEPTH] = node.level * OCTAVE
     samples[fields.ACTIVITY] = _density(amplitudes, node.level)
     samples[fields.EXTENT] = _density(count, node.level)
-    samples[fields.STEP] = (node.step - USUAL_STEP) >> 1
-    samples[fields.CLASS] = kind
-    samples[fields.COUNT] = count
-    note, first = load(samples, 0, CELL_FIELDS), cell_at(tile.cells, node.plane, node.y, node.x)
-    for row in range(size // CELL):
-        for column in range(size // CELL):
-            store(tile.cells, first + (row * tile.cells.shape[2] + column) * CELL_FIELDS, note)
+    samples[fields.CLASS], samples[fields.COUNT] = kind, count
+    samples[fields.UP] = samples[fields.BACK] = 0
+    note_patch(tile, node)

@@ -11,11 +11,13 @@ import numpy as np
 
 from patchcodec.codec import tile as fields
 from patchcodec.codec.context import observe
+from patchcodec.codec.copies import paint_copy
 from patchcodec.codec.fixed import BAND, LANES, descale, exp2, log2, product
 from patchcodec.codec.layout import BINS, BLOCK, CELL, CERTAIN, CONTEXT_LINES, OCTAVE, WEIGHT_BITS
 from patchcodec.codec.model import Model
 from patchcodec.codec.network import INT16_MAX, component_step, run_network, split_chance, weigh_classes
 from patchcodec.codec.reconstruct import paint, predict
+from patchcodec.codec.repeats import NO_LINKS, best_copy
 from patchcodec.codec.syntax import ESCAPE, uncoded_bits
 from patchcodec.codec.tile import BUFFER, Node, Tile, block_node, can_split, child_of, is_inside, matrix_of
 from patchcodec.codec.trellis import PRICED_MAGNITUDES, SEARCH, UNREACHABLE, Search, quantise
@@ -35,6 +37,7 @@ class Breadth(NamedTuple):
     class_margin: float  # a class is tried if the scout puts it within so many bits of its favourite
     split_margin: float  # a node is tried both whole and split if the scout's odds are within so many bits
     least_last: float  # a patch's last coefficient is at least so many steps
+    copy_tries: int = 0  # earlier squares, for each cell, that a copy is tried from
 
 
 @inline
@@ -67,7 +70,7 @@ def _scout(tile: Tile, search: Search, node: Node) -> int:
         search.scratch["ranking"],
         tile.work["classes"][node.level],
     )
-    run_network(tile, node, np.int64(fields.SCOUT))
+    run_network(tile, node, fields.SCOUT)
     for band in range(0, classes, BAND):
         score = min(max(load(scores, 1 + band, BAND), -INT16_MAX), INT16_MAX) + (INT16_MAX + 1)
         store(ranking, band, (score << _CLASS_BITS) + load(LANES, 0, BAND) + band)
@@ -156,29 +159,48 @@ def _best_patch(tile: Tile, search: Search, node: Node) -> float:
 
 
 @inner
-def _weigh_node(tile: Tile, search: Search, node: Node) -> tuple[float, float]:
+def _weigh_classes_and_split(tile: Tile, search: Search, node: Node) -> tuple[float, float]:
     """The cost of the node as a patch, and that of saying that it is split. One may be UNREACHABLE."""
-    if tile.work["classes"][node.level] == 0:
-        return UNREACHABLE, 0.0
     observe(tile, node)
     take_patch(tile, search, node)
     odds, margin = _scout(tile, search, node), search.scratch["split_margin"]
     if odds > margin and can_split(tile, node.level):
         return UNREACHABLE, search.scratch["bit_price"] * LIKELY_SPLIT_BITS
-    run_network(tile, node, np.int64(fields.PRIOR))
+    run_network(tile, node, fields.PRIOR)
     whole, split = 0.0, UNREACHABLE
     if can_split(tile, node.level):
         chance, price = split_chance(tile), search.scratch["bit_price"]
-        whole = price * _bits(CERTAIN - chance, np.int64(CERTAIN))
-        if odds > -margin:
-            split = price * _bits(chance, np.int64(CERTAIN))
+        whole = price * _bits(CERTAIN - chance, CERTAIN)
+        if odds > -margin or tile.work["has_copies"]:  # the scout knows nothing of copies
+            split = price * _bits(chance, CERTAIN)
     return whole + _best_patch(tile, search, node), split
+
+
+@inner
+def _weigh_node(tile: Tile, search: Search, node: Node) -> tuple[float, float]:
+    """The same, where the patch may also be a copy."""
+    scratch, level = search.scratch, node.level
+    if tile.work["classes"][level] == 0:
+        return UNREACHABLE, 0.0
+    whole, split = _weigh_classes_and_split(tile, search, node)
+    scratch["best_offset"][level, 0] = scratch["best_offset"][level, 1] = 0
+    if tile.work["has_copies"]:
+        cost, offset = best_copy(tile, search, node)
+        cost += scratch["bit_price"] * LIKELY_SPLIT_BITS
+        if cost < whole:
+            whole = cost
+            scratch["best_offset"][level, 0], scratch["best_offset"][level, 1] = offset
+    return whole, split
 
 
 @inner
 def _commit(tile: Tile, search: Search, node: Node) -> None:
     """Make the best patch of this level part of the tile."""
     scratch, level, first = search.scratch, node.level, fields.first_index(tile, node)
+    offset = scratch["best_offset"][level, 0], scratch["best_offset"][level, 1]
+    if offset != (0, 0):
+        paint_copy(tile, node, offset)
+        return
     for i in range(scratch["best_count"][level]):
         tile.indices[np.uint64(first + i)] = scratch["best_indices"][level, i]
     for band in range(0, (BLOCK >> level) ** 2, BAND):
@@ -244,7 +266,9 @@ def _rates(model: Model) -> np.ndarray:
     return np.concatenate([-np.log2(stop), -np.log2(1 - stop), magnitudes.ravel()]).astype(np.float32)
 
 
-def start_search(model: Model, source: np.ndarray, breadth: Breadth, bit_price: float) -> Search:
+def start_search(
+    model: Model, source: np.ndarray, breadth: Breadth, bit_price: float, links: np.ndarray = NO_LINKS
+) -> Search:
     scratch = np.zeros(1, SEARCH)[0]
     scratch["bit_price"], scratch["tries"], scratch["least_last"] = (
         bit_price,
@@ -255,4 +279,5 @@ def start_search(model: Model, source: np.ndarray, breadth: Breadth, bit_price: 
         OCTAVE * breadth.class_margin,
         OCTAVE * breadth.split_margin,
     )
-    return Search(scratch, source, _rates(model))
+    scratch["copy_tries"] = breadth.copy_tries
+    return Search(scratch, source, links, _rates(model))

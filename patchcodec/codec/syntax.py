@@ -5,6 +5,7 @@ import numpy as np
 from patchcodec.codec import layout
 from patchcodec.codec import tile as fields
 from patchcodec.codec.context import observe
+from patchcodec.codec.copies import code_copy
 from patchcodec.codec.entropy import WORD_BITS, code_bits, code_flag, code_stop, code_symbol, code_weighted
 from patchcodec.codec.fixed import log2
 from patchcodec.codec.layout import BINS, BLOCK, BLOCK_CELLS, MEMORY, OCTAVE, SYMBOLS
@@ -58,7 +59,7 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
     row = fields.matrix_of(tile, node.level, fields.POSITIONS, kind).start
     predictor = fields.matrix_of(tile, node.level, fields.REDUCE, kind).start
     basis = fields.matrix_of(tile, node.level, fields.BASIS, kind)
-    memory, state, may_stop = first_memory(tile, node, kind), np.int64(0), True
+    memory, state, may_stop = first_memory(tile, node, kind), 0, True
     for i in range(kept + 1):
         recalled = max(memory, 0)
         # The classes' weights do not fit the nearer caches, and this loop leaves memory idle.
@@ -104,16 +105,19 @@ def _code_node(tile: Tile, node: Node) -> bool:
     if classes == 0:
         return True
     observe(tile, node)
-    run_network(tile, node, np.int64(fields.PRIOR))
+    run_network(tile, node, fields.PRIOR)
     split = cells[cell + fields.DEPTH] > node.level * OCTAVE
     if can_split(tile, node.level) and code_flag(tile, split, split_chance(tile)):
         return True
-    kind = code_weighted(tile, np.int64(cells[cell + fields.CLASS]), classes, weigh_classes(tile, node.level))
-    count = _code_indices(tile, node, kind, np.int64(cells[cell + fields.COUNT]))
-    if not work["writing"]:  # a writer's search has painted the patch already
-        predict(tile, node, kind)
-        paint(tile, node, kind, count)
-        cells[cell + fields.BITS] = _bits_read(tile) - before
+    if not (work["has_copies"] and code_copy(tile, node)):
+        kind = code_weighted(
+            tile, np.int64(cells[cell + fields.CLASS]), classes, weigh_classes(tile, node.level)
+        )
+        count = _code_indices(tile, node, kind, np.int64(cells[cell + fields.COUNT]))
+        if not work["writing"]:  # a writer's search has painted the patch already
+            predict(tile, node, kind)
+            paint(tile, node, kind, count)
+    cells[cell + fields.BITS] = _bits_read(tile) - before
     return False
 
 
@@ -146,6 +150,7 @@ def _code_block_steps(tile: Tile) -> None:
 
 @kernel
 def code_tile(tile: Tile) -> None:
+    tile.work["has_copies"] = code_bits(tile, tile.work["has_copies"], 1)
     if tile.work["steps_vary"]:
         _code_block_steps(tile)
     for plane in range(len(tile.planes)):

@@ -14,8 +14,8 @@ MARGIN = BLOCK
 CELL_MARGIN = MARGIN // CELL
 
 # What is noted per cell about the patch that covers it. The networks read the first four.
-DEPTH, ACTIVITY, EXTENT, STEP, CLASS, COUNT, BITS = range(7)
-CELL_FIELDS = 8
+DEPTH, ACTIVITY, EXTENT, STEP, CLASS, COUNT, UP, BACK, BITS = range(9)
+CELL_FIELDS = 10
 
 # The packed weights of one level. A network is three matrices in a row: look, hidden and choice.
 PRIOR, SCOUT = 0, 3
@@ -29,7 +29,12 @@ SCALE_BIAS, STOP_BIAS, COARSENESS, TAIL = range(3 * layout.MEMORY, 3 * layout.ME
 POSITION_ROW = 3 * layout.MEMORY + 4
 
 BUFFER = 1024  # every scratch vector has this length, so that kernels compile for one type only
-BLOCK_STEP_TABLE, ESCAPE_TABLE = layout.MAGNITUDE_TABLES, layout.MAGNITUDE_TABLES + 1
+
+# After the model's magnitude tables come those that start flat.
+BLOCK_STEP_TABLE, ESCAPE_TABLE, COPY_WAY_TABLES = range(layout.MAGNITUDE_TABLES, layout.MAGNITUDE_TABLES + 3)
+COPY_WAY_CONTEXTS = LEVELS * 2**3
+COPY_ROW_TABLES = COPY_WAY_TABLES + 2 * COPY_WAY_CONTEXTS
+TABLES = COPY_ROW_TABLES + 1 + SYMBOLS + SYMBOLS**2
 
 WORK = np.dtype(
     [
@@ -44,12 +49,13 @@ WORK = np.dtype(
         ("plane_steps", np.int64, PLANES),
         ("tilt", np.int64),
         ("steps_vary", np.int64),
+        ("has_copies", np.int64),
         ("block_steps", np.uint8, (layout.MAX_TILE_BLOCKS, layout.MAX_TILE_BLOCKS)),
         # The entropy coder.
         ("writing", np.int64),
         ("state", np.int64),
         ("cursor", np.int64),
-        ("tables", np.int32, (ESCAPE_TABLE + 1, SYMBOLS)),
+        ("tables", np.int32, (TABLES, SYMBOLS)),
         ("stops", np.int32, BINS),
         # The patch in hand. The search appends the patch itself to `context`.
         ("context", np.int16, BUFFER),
@@ -137,7 +143,7 @@ def first_index(tile: Tile, node: Node) -> int:
 @inline
 def block_node(tile: Tile, plane: int, y: int, x: int) -> Node:
     block_step = tile.work["block_steps"][y // BLOCK, x // BLOCK] * layout.BLOCK_STEP_UNIT
-    return Node(plane, np.int64(0), y, x, min(tile.work["plane_steps"][plane] + block_step, layout.MAX_STEP))
+    return Node(plane, 0, y, x, min(tile.work["plane_steps"][plane] + block_step, layout.MAX_STEP))
 
 
 @inline

@@ -44,6 +44,7 @@ SEARCH = np.dtype(
         ("class_margin", np.int64),
         ("split_margin", np.int64),
         ("least_last", np.float32),
+        ("copy_tries", np.int64),
         # The node in hand.
         ("patch", np.int16, BUFFER),
         ("ranking", np.int32, BUFFER),
@@ -63,6 +64,7 @@ SEARCH = np.dtype(
         ("quarters", np.int64, LEVELS),
         ("best_class", np.int64, LEVELS),
         ("best_count", np.int64, LEVELS),
+        ("best_offset", np.int64, (LEVELS, 2)),
         ("best_base", np.int64, LEVELS),
         ("best_sums", np.int32, (LEVELS, BUFFER)),
         ("best_indices", np.int16, (LEVELS, BUFFER)),
@@ -74,6 +76,7 @@ SEARCH = np.dtype(
 class Search(NamedTuple):
     scratch: np.void  # one SEARCH record
     source: np.ndarray  # the planes to be coded, laid out as the tile's
+    links: np.ndarray  # as `link_repeats` gives them
     rates: np.ndarray  # float32 bits: to stop and to go on per bin, then per table and magnitude
 
 

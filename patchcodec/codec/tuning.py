@@ -7,9 +7,10 @@ import numpy as np
 
 from patchcodec.codec import layout
 from patchcodec.codec.container import Steps
-from patchcodec.codec.layout import BLOCK, BLOCK_CELLS, CELL, OCTAVE
+from patchcodec.codec.layout import BLOCK_CELLS, CELL, OCTAVE
 from patchcodec.codec.model import Model
 from patchcodec.codec.packing import pack, start_tile
+from patchcodec.codec.repeats import NO_LINKS, link_repeats
 from patchcodec.codec.search import Breadth, search_tile, start_search
 from patchcodec.codec.tile import MARGIN, Tile
 from patchcodec.kernels.jit import kernel
@@ -33,15 +34,15 @@ class Effort(NamedTuple):
 
 TUNES = {"psnr": Tune(), "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.25, masking=0.18)}
 EFFORTS = {
-    1: Effort(Breadth((1, 1, 1), 0, 0, 1.5), 1),
-    2: Effort(Breadth((1, 2, 2), 2, 0.5, 1.5), 1),
-    3: Effort(Breadth((2, 2, 2), 3, 1.5, 1.4), 1),
-    4: Effort(Breadth((2, 4, 4), 3.5, 2.5, 1.4), 1),
-    5: Effort(Breadth((4, 8, 8), 5, 4, 1.3), 1),
-    6: Effort(Breadth((4, 8, 8), 6, 4, 1.3), 2),
-    7: Effort(Breadth((8, 16, 16), 8, 6, 1.2), 2),
-    8: Effort(Breadth((12, 32, 32), 10, 8, 1.1), 3),
-    9: Effort(Breadth((24, 128, 64), 16, 16, 1.0), 3),
+    1: Effort(Breadth((1, 1, 1), 0, 0, 1.5, 8), 1),
+    2: Effort(Breadth((1, 2, 2), 2, 0.5, 1.5, 16), 1),
+    3: Effort(Breadth((2, 2, 2), 3, 1.5, 1.4, 24), 1),
+    4: Effort(Breadth((2, 4, 4), 3.5, 2.5, 1.4, 32), 1),
+    5: Effort(Breadth((4, 8, 8), 5, 4, 1.3, 48), 1),
+    6: Effort(Breadth((4, 8, 8), 6, 4, 1.3, 48), 2),
+    7: Effort(Breadth((8, 16, 16), 8, 6, 1.2, 96), 2),
+    8: Effort(Breadth((12, 32, 32), 10, 8, 1.1, 192), 3),
+    9: Effort(Breadth((24, 128, 64), 16, 16, 1.0, 512), 3),
 }
 COARSEST_STEP, FINEST_STEP = 17.1, 11.8  # at quality 0 and 100, in octaves
 CALM_VARIANCE = 20 * 8**2  # in squared plane samples: below it, a block counts as flat
@@ -68,17 +69,18 @@ def _cell_variances(plane: np.ndarray, variances: np.ndarray) -> None:
     for row in range(variances.shape[0]):
         for column in range(variances.shape[1]):
             sums = squares = full(CELL, 0, np.float32)
+            origin = plane[MARGIN + row * CELL, MARGIN + column * CELL]  # keeps a flat cell's variance exact
             for y in range(MARGIN + row * CELL, MARGIN + (row + 1) * CELL):
-                samples = astype(load(plane, y * plane.shape[1] + MARGIN + column * CELL, CELL), np.float32)
+                samples = astype(
+                    load(plane, y * plane.shape[1] + MARGIN + column * CELL, CELL) - origin, np.float32
+                )
                 sums, squares = sums + samples, squares + samples * samples
             variances[row, column] = total(squares) / CELL**2 - (total(sums) / CELL**2) ** 2
 
 
-def block_steps(plane: np.ndarray, masking: float) -> np.ndarray:
+def _block_steps(variances: np.ndarray, masking: float) -> np.ndarray:
     """Busy blocks hide errors. Averaging logarithms keeps one edge from making a calm block look busy."""
-    rows, columns = (length // BLOCK - 2 for length in plane.shape)
-    variances = np.empty((rows * BLOCK_CELLS, columns * BLOCK_CELLS), np.float32)
-    _cell_variances(plane, variances)
+    rows, columns = (length // BLOCK_CELLS for length in variances.shape)
     busy = np.log2(1 + np.maximum(variances, 0) / CALM_VARIANCE).reshape(
         rows, BLOCK_CELLS, columns, BLOCK_CELLS
     )
@@ -91,8 +93,12 @@ def choose_patches(
 ) -> Tile:
     """Search the planes `source` of a tile of this height and width."""
     tile = start_tile(pack(model, True), steps, *shape, stream=None)
+    variances = np.empty([(length - 2 * MARGIN) // CELL for length in source.shape[1:]], np.float32)
+    _cell_variances(source[0], variances)
+    links = link_repeats(source[0], variances) if breadth.copy_tries else NO_LINKS
+    tile.work["has_copies"] = links is not NO_LINKS
     if steps.vary:
-        chosen = block_steps(source[0], tune.masking)
+        chosen = _block_steps(variances, tune.masking)
         tile.work["block_steps"][: chosen.shape[0], : chosen.shape[1]] = chosen
-    search_tile(tile, start_search(model, source, breadth, tune.bit_price))
+    search_tile(tile, start_search(model, source, breadth, tune.bit_price, links))
     return tile

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import caching
+from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -82,19 +83,26 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False
 _REORDER_FLOATS = {"reassoc", "contract", "nsz", "arcp"}
 
 
+def _compile(function: Callable[..., Any], **options: bool) -> Any:
+    compiled = numba.njit(fastmath=_REORDER_FLOATS, **_OPTIONS, **options)(function)
+    # Left alone, numba would compile a function again for every constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)
+    return compiled
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(fastmath=_REORDER_FLOATS, **_OPTIONS)(function)
+    compiled = _compile(function)
     compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. Having no Python wrapper, it compiles much sooner."""
-    return cast(Function, numba.njit(fastmath=_REORDER_FLOATS, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _compile(function, no_cpython_wrapper=True))
 
 
 def inline(function: Function) -> Function:
     """As `inner`, for a function so short or so hot that a call would cost more than its body."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(fastmath=_REORDER_FLOATS, **options)(function))
+    return cast(Function, _compile(function, no_cpython_wrapper=True, forceinline=True))

@@ -34,12 +34,12 @@ _log = logging.getLogger("patchcodec")
 @kernel
 def _read_all_squares(tile: Decoded, out: np.ndarray) -> None:
     for row in range(len(out)):
-        read_squares(tile, 2 * row, np.int64(0), out.shape[1], out.reshape(-1), row * out[0].size)
+        read_squares(tile, 2 * row, 0, out.shape[1], out.reshape(-1), row * out[0].size)
 
 
 def _example(model: Model, exercise: Exercise) -> np.ndarray:
     """Per square: the filter's inputs, then the errors that it should mend."""
-    source, tile = exercise.search(model, EFFORTS[4].breadth)
+    source, tile = exercise.search(model, EFFORTS[4].breadth._replace(copy_tries=0))
     decoded = as_decoded(tile)
     inputs, errors = np.zeros((2, decoded.height // 2, decoded.width // 2, FILTER_INPUTS), np.int16)
     _read_all_squares(decoded, inputs)

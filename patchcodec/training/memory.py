@@ -79,7 +79,7 @@ def _backpropagate(
         memory = full(MEMORY, 0, np.float32)
         for unit in range(width):
             memory += load(weights.start, (kind * width + unit) * MEMORY, MEMORY) * hidden[patch, unit]
-        state, news = np.int64(0), 0.0
+        state, news = 0, 0.0
         for i in range(count + 1):
             row = (own * positions + i) * _ROW
             memory += load(weights.memory, row, MEMORY) * news
