@@ -86,6 +86,8 @@ def test_jpeg_is_written_at_quality_95_with_full_chroma():
         *[("JPEG", mode, {"progressive": True}) for mode in ("L", "RGB")],
         *[("TIFF", mode, {"compression": "tiff_lzw"}) for mode in ("1", "L", "LA", "P", "PA", "RGB", "RGBA")],
         *[("TIFF", mode, {"compression": "jpeg"}) for mode in ("L", "RGB", "YCbCr")],
+        ("JPEG", "RGB", {"keep_rgb": True}),
+        ("JPEG", "RGB", {"subsampling": "4:2:2", "restart_marker_rows": 1}),
         ("TIFF", "1", {"compression": "group4"}),
         ("TIFF", "YCbCr", {}),
         ("TIFF", "CMYK", {}),

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import re
+import stat
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,9 +23,17 @@ def is_scratch(path: Path) -> bool:
     return _SCRATCH.fullmatch(path.name) is not None
 
 
+def _mode(path: Path) -> int:
+    """0 where there is no file."""
+    try:
+        return path.stat().st_mode
+    except OSError:
+        return 0
+
+
 def is_stream(path: Path) -> bool:
     """Whether `path` is a device or a named pipe, which must be written into and never replaced."""
-    return path.is_char_device() or path.is_fifo()
+    return stat.S_IFMT(_mode(path)) in (stat.S_IFCHR, stat.S_IFIFO)
 
 
 def write_atomic(
@@ -34,16 +43,17 @@ def write_atomic(
 
     The file takes its date from `like`, and is no more widely readable than that or the file it replaces.
     """
-    if is_stream(Path(path)):
-        Path(path).write_bytes(data)
+    target = Path(path)
+    old_mode = _mode(target)
+    if old_mode and is_stream(target):
+        target.write_bytes(data)
         return
-    target = Path(os.path.realpath(path))
+    mode = 0o666 & (like.st_mode if like else 0o666) & (old_mode or 0o666)
+    target = target.resolve() if old_mode else target  # a link stays, and its file is replaced
     scratch = target.with_name(f".patchcodec-{_mark(target)}-{os.urandom(6).hex()}.part")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        mode = (
-            0o666 & (like.st_mode if like else 0o666) & (target.stat().st_mode if target.exists() else 0o666)
-        )
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode | 0o600)) as file:
             file.write(data)
             file.flush()

@@ -114,7 +114,7 @@ class Batch:
         self, job: Job, stream: BinaryIO, status: os.stat_result | None, make: Callable[[], Product]
     ) -> Outcome:
         outcome = Outcome(job.source, "written", target=job.target, bytes_in=stream.seek(0, os.SEEK_END))
-        if not self._force and not _is_pipe(job.target) and job.target.exists():
+        if not self._force and job.target.exists() and not _is_pipe(job.target):
             return self._recognise(job, stream, make, outcome)
         product = make()
         origin = self._origin(job, stream) if self._receipts else ""

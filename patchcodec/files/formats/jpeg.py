@@ -77,15 +77,17 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
     depth, height, width, channels = struct.unpack_from(">BHHB", frame.payload)
     data = admit_whole_file(stream, width, height, admit)
     found = list(segments(data))
-    # An interrupted copy often leaves a file of full length that ends in zeros, which would decode.
-    if found[-1].marker != END and (depth != 8 or data.endswith(bytes(16))):
-        raise PatchcodecError("this JPEG file is cut short")
-    if depth == 8:  # Pillow notices missing data, and knows the conventions for CMYK
-        # It would also parse the metadata, and give up over faults there that do not concern the pixels.
+    if channels not in (1, 3) and (channels, depth) != (4, 8):
+        raise PatchcodecError(f"JPEG with {channels} channels of {depth} bits is not supported")
+    if found[-1].marker == END and channels != 4:
+        picture = samples.with_white_level(imagecodecs.jpeg8_decode(data), 2**depth - 1)
+    elif depth == 8 and not data.endswith(bytes(16)):  # an interrupted copy often leaves zeros, which decode
+        # Pillow is slower, but knows the conventions for CMYK and can tell if more than the end is missing.
+        # It gets no metadata, as it would give up over faults there that do not concern the pixels.
         plain = keeping(data, found, lambda segment: segment.marker in (APP0, APP14))
         picture = Picture(np.asarray(JpegImageFile(io.BytesIO(plain))))
     else:
-        picture = samples.with_white_level(imagecodecs.jpeg8_decode(data), 2**depth - 1)
+        raise PatchcodecError("this JPEG file is cut short")
     picture.metadata |= _metadata(data, found)
     if channels == 4:
         samples.convert_cmyk(picture)
