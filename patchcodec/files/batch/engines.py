@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, Protocol
 
 from patchcodec.errors import PatchcodecError
@@ -13,6 +14,7 @@ from patchcodec.files.batch.recipes import Order, Product, make
 from patchcodec.files.messages import missing_extra
 from patchcodec.threads import Progress, thread_count
 
+_WAITING_FOR_DISK = 8  # so many files may be in a slow flush while the cores go on
 _BYTES_IN_TRANSIT = 2**30
 _MOST_IN_TRANSIT = 512
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
@@ -32,22 +34,22 @@ class Threads:
 
     def __init__(self, threads: int | None, files: int) -> None:
         self._threads = thread_count(threads)
-        self._cores = threading.Semaphore(self._threads)
-        self._unfinished = files
+        self._cores = ThreadPoolExecutor(self._threads)
+        self._unstarted = files
         self._lock = threading.Lock()
-        self.width = self._threads + 2  # the cores go on working while files wait for the disk
+        self.width = self._threads + _WAITING_FOR_DISK
 
     def make(self, order: Order, model: bytes | None, stream: BinaryIO, progress: Progress) -> Product:
-        with self._cores:
-            try:
-                share = -(-self._threads // max(self._unfinished, 1))
-                return make(order, model, stream, share, self._threads, progress)
-            finally:
-                with self._lock:
-                    self._unfinished -= 1
+        def work() -> Product:
+            with self._lock:
+                share = max(self._threads // max(self._unstarted, 1), 1)
+                self._unstarted -= 1
+            return make(order, model, stream, share, self._threads, progress)
+
+        return self._cores.submit(work).result()
 
     def close(self) -> None:
-        pass
+        self._cores.shutdown(cancel_futures=True)
 
 
 class Cluster:
