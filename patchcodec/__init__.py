@@ -12,6 +12,7 @@ _HOMES = {
     "info": "patchcodec.codec.container",
     "Model": "patchcodec.codec.model",
     "train": "patchcodec.training.collection",
+    "adapt": "patchcodec.training.collection",
     "denoise": "patchcodec.denoising",
     "PCA": "patchcodec.pca",
 }

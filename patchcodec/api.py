@@ -36,9 +36,10 @@ def encode(
 
     Args:
         pixels: `(H, W)` or `(H, W, 1..4)`, uint8 or uint16. A second or fourth channel is alpha, which stays exact.
-        quality: 0 to 100; 65 if neither it nor `size`, `psnr`, `max_error` or `lossless` is given.
+        quality: 0 to 100; 70 if neither it nor `size`, `psnr`, `max_error` or `lossless` is given.
         effort: 1 to 9. Higher is slower and smaller.
         tune: "visual" spends bits where the eye notices, "psnr" where the squared error is.
+            The textbook codec is always tuned for PSNR.
         components: use the textbook codec, with so many principal components of the image's own patches.
         max_error: no sample will be further off than this.
         model: from `train` or `Model.load`. Decoding will need it too, unless `embed_model` puts it in the file.
@@ -102,9 +103,9 @@ def decode(
     return patchcodec.denoise(pixels, threads=threads, max_pixels=max_pixels) if denoise else pixels
 
 
-def encode_with_basis(pixels: np.ndarray, basis: np.ndarray, quality: float, tune: str = "psnr") -> bytes:
+def encode_with_basis(pixels: np.ndarray, basis: np.ndarray, quality: float) -> bytes:
     """The textbook codec on given orthonormal rows of 144, such as the DCT's, in place of the image's own."""
     from patchcodec.codec.targets import meet_target
 
-    options = Options(quality, tune=tune, components=len(basis), basis=basis, threads=1)
+    options = Options(quality, components=len(basis), basis=basis, threads=1)
     return meet_target(Source(checked_pixels(pixels, None), options))

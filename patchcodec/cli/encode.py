@@ -28,7 +28,7 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
     "-q",
     "--quality",
     type=FiniteRange(0, 100),
-    help="Higher is larger and closer to the original.  [default: 65]",
+    help="Higher is larger and closer to the original.  [default: 70]",
 )
 @click.option("--size", metavar="BYTES", callback=_byte_count, help="The largest file allowed, such as 50k.")
 @click.option("--psnr", metavar="DB", type=FiniteRange(0, min_open=True), help="The lowest PSNR allowed.")

@@ -13,7 +13,7 @@ from patchcodec.pca.solvers import principal_axes
 AXIS_BITS = 7
 MIN_SPAN = 16
 OUTLIER_SHARE = 0.001  # at each end of a 16-bit image's values, so that hot pixels do not set its range
-_SAMPLED_PIXELS = 16384
+_SAMPLED_PIXELS = 4096
 _SHIFT = AXIS_BITS + PLANE_RANGE.bit_length() - 1
 # Breaks ties towards brightness, red against blue, green against both.
 _USUAL_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.array([[1.0], [0.3], [0.1]])
@@ -22,7 +22,7 @@ _USUAL_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.array([[1.0], [
 def measure_colour(pixels: np.ndarray) -> Colour:
     """Choose the planes for `pixels`, which have one channel or three."""
     height, width, channels = pixels.shape
-    count = min(height * width, _SAMPLED_PIXELS)
+    count = min(height * width, _SAMPLED_PIXELS * pixels.itemsize**2)  # a range takes more than axes do
     # Steps of the golden ratio cover the image evenly and fall in with no regular pattern.
     y, x = (
         np.arange(count) * height // count,
@@ -54,7 +54,7 @@ def _rotate(pixels: np.ndarray, centre: np.ndarray, unmixing: np.ndarray, planes
     height, width, channels = pixels.shape
     limit, peak = np.float32(SAMPLE_LIMIT), 0
     for y in range(height):
-        row = pixels[y].flat
+        row = pixels[y].reshape(-1)
         for plane in range(channels):
             out = planes[plane, y + MARGIN, MARGIN:]
             if channels == 1:
@@ -92,7 +92,7 @@ def _unrotate(
 ) -> None:
     height, width, channels = pixels.shape
     for y in range(height):
-        out, first = pixels[y].flat, planes[0, y + MARGIN, MARGIN:]
+        out, first = pixels[y].reshape(-1), planes[0, y + MARGIN, MARGIN:]
         if channels == 1:
             gain, level = mixing[0, 0], centre[0]
             for x in range(width):

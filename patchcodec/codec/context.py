@@ -6,7 +6,7 @@ from patchcodec.codec.fixed import BAND, LANES, exp2
 from patchcodec.codec.layout import BLOCK, CELL, CONTEXT_LINES, OCTAVE, USUAL_STEP
 from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, coding_order, is_inside, sample_at
 from patchcodec.kernels.jit import inline, inner
-from patchcodec.kernels.simd import astype, bit_length, full, largest, load, store, total, where
+from patchcodec.kernels.simd import astype, bit_length, element, full, largest, load, store, total, where
 
 CORNER = CONTEXT_LINES**2
 SUMMARY = 4  # the leading fields of a cell, which the networks see
@@ -22,7 +22,7 @@ def _read_above(tile: Tile, origin: int, known: int, arm: int) -> None:
     """Three rows, nearest first. Past its `known` samples a row repeats the last."""
     for line in range(CONTEXT_LINES):
         first = origin - (line + 1) * tile.planes.shape[2]
-        last = tile.planes.flat[first + known - 1]
+        last = element(tile.planes, first + known - 1)
         for i in range(0, arm, BAND):
             samples = where(load(LANES, 0, BAND) < known - i, load(tile.planes, first + i, BAND), last)
             store(tile.work["context"], CORNER + line * arm + i, samples)
@@ -35,13 +35,13 @@ def _read_left(tile: Tile, origin: int, known: int, arm: int) -> None:
     for i in range(arm):
         row = origin + min(i, known - 1) * tile.planes.shape[2]
         for line in range(CONTEXT_LINES):
-            context[np.uint64(left + line * arm + i)] = tile.planes.flat[row - line - 1]
+            context[np.uint64(left + line * arm + i)] = element(tile.planes, row - line - 1)
 
 
 @inner
 def _read_context(tile: Tile, node: Node, far_right: bool) -> None:
     work, size, stride = tile.work, BLOCK >> node.level, tile.planes.shape[2]
-    samples, context = tile.planes.flat, work["context"]
+    context = work["context"]
     arm, origin = size + size // 2, sample_at(tile.planes, node.plane, node.y, node.x)
     left, far_down = CORNER + CONTEXT_LINES * arm, is_decoded(tile, node, node.y + size, node.x - 1)
     _read_above(tile, origin, min(arm if far_right else size, work["width"] - node.x), arm)
@@ -49,7 +49,9 @@ def _read_context(tile: Tile, node: Node, far_right: bool) -> None:
     if node.y and node.x:
         for row in range(CONTEXT_LINES):
             for column in range(CONTEXT_LINES):
-                context[row * CONTEXT_LINES + column] = samples[origin - (row + 1) * stride - column - 1]
+                context[row * CONTEXT_LINES + column] = element(
+                    tile.planes, origin - (row + 1) * stride - column - 1
+                )
     else:
         # At the tile's edge, what is missing repeats the nearest sample of the other arm.
         nearest, missing = (context[CORNER], left) if node.y else (context[left], CORNER)

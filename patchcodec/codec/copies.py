@@ -9,7 +9,7 @@ from patchcodec.codec.layout import BLOCK, CELL, SYMBOLS
 from patchcodec.codec.reconstruct import note_patch
 from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, sample_at
 from patchcodec.kernels.jit import inline, inner
-from patchcodec.kernels.simd import bit_length, load, store
+from patchcodec.kernels.simd import bit_length, element, load, store
 
 # How a patch finds its source: not at all, by a neighbour's offset, or by one of its own.
 NO_COPY, AS_LEFT, AS_ABOVE, AS_BENEATH, SPELLED_OUT = range(5)
@@ -20,7 +20,7 @@ Offset = tuple[int, int]  # rows up and columns to the left; (0, 0) is none
 @inline
 def offset_at(tile: Tile, plane: int, y: int, x: int) -> Offset:
     cell = cell_at(tile.cells, plane, y, x)
-    return np.int64(tile.cells.flat[cell + fields.UP]), np.int64(tile.cells.flat[cell + fields.BACK])
+    return np.int64(element(tile.cells, cell + fields.UP)), np.int64(element(tile.cells, cell + fields.BACK))
 
 
 @inner

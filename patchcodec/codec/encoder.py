@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from patchcodec.codec.tuning import (
     finest_quality,
     quality_for,
     steps_for,
+    tune_for,
 )
 
 # Qualities past the finest that patches can give add a correction, whose step halves every so many.
@@ -45,12 +45,16 @@ class Encoder:
 
     def __init__(self, source: Source) -> None:
         self.source, self.header, self.options = source, source.header, source.options
-        self.effort, self.tune = EFFORTS[self.options.effort], TUNES[self.options.tune]
+        self.effort, self.tune = (
+            EFFORTS[self.options.effort],
+            tune_for(self.options.tune, self.header.colours),
+        )
         pixels = source.pixels[..., : self.header.colours]
         self.colour, self.textbook = measure_colour(pixels), None
         if self.options.components:
             from patchcodec.codec.textbook import Textbook  # it brings SciPy
 
+            self.tune = tune_for("psnr", self.header.colours)  # the textbook has one step for everything
             self.textbook = Textbook(pixels, self.colour, self.options.components, self.options.basis)
 
     def _plan(self, quality: float, tune: Tune, filter_choice: int) -> _Plan:
@@ -78,15 +82,21 @@ class Encoder:
         layer = patch_layer.write(plan.model, plan.patches, searched, None)
         return layer, to_pixels(searched.planes, self.colour, height, width, self.header.depth)
 
+    def _refined(
+        self, plan: _Plan, refinement: float, tile: TileSource, layer: bytes, base: np.ndarray
+    ) -> Layers:
+        """Add a correction: of outliers alone or, by `refinement` octaves, of finer errors."""
+        patch_step = 2 ** (plan.patches.steps.planes[0] / OCTAVE - 8) * self.colour.span / PLANE_RANGE
+        coarsest = min(max(FIRST_CORRECTION * patch_step, 2), 2**self.header.depth - 1)
+        step, surplus = divmod(max(coarsest / 2**refinement, 1), 1)
+        # Steps are whole numbers. So that sizes have no gaps, a fraction leaves the last rows with outliers only.
+        aim, rows = tile.colour.copy(), np.s_[round(len(base) * max(1 - 4 * surplus / step, 0)) :]
+        aim[rows] = np.where(np.abs(aim[rows].astype(int) - base[rows]) > coarsest / 2, aim[rows], base[rows])
+        return tile.with_correction(layer, base, int(step), aim)
+
     def _lossy_tile(self, plan: _Plan, refinement: float, tile: TileSource) -> Layers:
         layer, base = self._patches(plan, tile, refinement > 0)
-        layers = Layers(layer)
-        if base is not None:
-            step = 2 ** (plan.patches.steps.planes[0] / OCTAVE - 8) * self.colour.span / PLANE_RANGE
-            octaves = min(max(math.log2(FIRST_CORRECTION * step) - refinement, 0), self.header.depth - 1)
-            # Between two steps, the upper rows of a tile get the finer one.
-            coarse_from = round((1 - octaves % 1) * len(base)) if refinement else None
-            layers = tile.with_correction(layer, base, 2 ** math.floor(octaves), coarse_from)
+        layers = Layers(layer) if base is None else self._refined(plan, refinement, tile, layer, base)
         if self.textbook and not refinement:
             return layers
         return tile.or_exact(layers, HEADER_OF_PATCHES // len(self.source.tiles))

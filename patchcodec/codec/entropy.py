@@ -11,8 +11,9 @@ from patchcodec.codec.fixed import BAND, LANES
 from patchcodec.codec.layout import CERTAIN, PROBABILITY_BITS, SYMBOLS
 from patchcodec.codec.packing import TABLE_FRACTION_BITS
 from patchcodec.codec.tile import Tile
+from patchcodec.errors import PatchcodecError
 from patchcodec.kernels.jit import inline, inner, kernel
-from patchcodec.kernels.simd import bit_length, bits_of, full, load, store, total, where
+from patchcodec.kernels.simd import bit_length, bits_of, element, full, load, store, total, where
 
 WORD_BITS = 16
 LOWEST_STATE = 1 << 24  # states stay below this times a word
@@ -76,9 +77,9 @@ def code_symbol(tile: Tile, symbol: int, table: int, pace: int) -> int:
     if not tile.work["writing"]:
         # Each symbol has one slot more than its table gives it, so that none is impossible.
         symbol = bit_length(bits_of((cumulative >> TABLE_FRACTION_BITS) + lanes < slot_of(tile)))
-    below = tables.flat[first + max(symbol - 1, 0)] if symbol else 0
+    below = element(tables, first + max(symbol - 1, 0)) if symbol else 0
     start = (below >> TABLE_FRACTION_BITS) + symbol
-    code_range(tile, start, (tables.flat[first + symbol] >> TABLE_FRACTION_BITS) + symbol + 1 - start)
+    code_range(tile, start, (element(tables, first + symbol) >> TABLE_FRACTION_BITS) + symbol + 1 - start)
     target = where(lanes < symbol, 0, full(SYMBOLS, _TABLE_TOP, np.int32))
     store(tables, first, cumulative + ((target - cumulative) >> pace))
     return symbol
@@ -134,7 +135,9 @@ def finish(tile: Tile) -> bytes:
 
 def open_stream(data: bytes) -> tuple[int, np.ndarray]:
     """The first state and the words of a coded tile."""
-    count = max(len(data) - STATE_BYTES, 0) // 2
+    count, odd = divmod(len(data) - STATE_BYTES, 2)
+    if count < 0 or odd:
+        raise PatchcodecError("the file is damaged: a tile's stream has the wrong length")
     words = np.zeros(count + 1, np.uint16)
     words[:count] = np.frombuffer(data[STATE_BYTES:], "<u2", count)
     return int.from_bytes(data[:STATE_BYTES], "little"), words

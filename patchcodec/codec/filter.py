@@ -24,7 +24,18 @@ from patchcodec.codec.packing import aligned, in_bands
 from patchcodec.codec.shapes import filter_layers
 from patchcodec.codec.tile import MARGIN, cell_at, sample_at
 from patchcodec.kernels.jit import inline, inner, kernel
-from patchcodec.kernels.simd import Lanes, astype, full, gather, load, load_pair, pair_products, store, view
+from patchcodec.kernels.simd import (
+    Lanes,
+    astype,
+    element,
+    full,
+    gather,
+    load,
+    load_pair,
+    pair_products,
+    store,
+    view,
+)
 
 SQUARE_SAMPLES = 4 * PLANES
 _RUN = 8  # squares at a time: each weight that is loaded serves them all
@@ -81,24 +92,24 @@ def _overlap(direction: int, own: int, other: int, margin: int) -> tuple[slice, 
 
 @inline
 def _step_at(tile: Decoded, cell: int) -> int:
-    step = 2 * tile.cells.flat[cell + fields.STEP] + layout.USUAL_STEP
+    step = 2 * element(tile.cells, cell + fields.STEP) + layout.USUAL_STEP
     return exp2(min(step + (tile.tilt * layout.TYPICAL_COARSENESS >> layout.TILT_BITS), layout.MAX_STEP)) >> 8
 
 
 @inner
 def _note_cell(tile: Decoded, y: int, x: int, out: np.ndarray, at: int) -> None:
     """What the filter is told of the patches at a cell's first square. It grows with their step, as errors do."""
-    cells, cell, next_plane = tile.cells.flat, cell_at(tile.cells, 0, y, x), tile.cells[0].size
-    step, depth = _step_at(tile, cell), cells[cell + fields.DEPTH] >> 8
+    cells, cell, next_plane = tile.cells, cell_at(tile.cells, 0, y, x), tile.cells[0].size
+    step, depth = _step_at(tile, cell), element(cells, cell + fields.DEPTH) >> 8
     chroma_step = chroma_activity = 0
     if len(tile.planes) > 1:
         chroma_step = _step_at(tile, cell + next_plane)
-        chroma_activity = (
-            cells[cell + next_plane + fields.ACTIVITY] + cells[cell + 2 * next_plane + fields.ACTIVITY]
+        chroma_activity = element(cells, cell + next_plane + fields.ACTIVITY) + element(
+            cells, cell + 2 * next_plane + fields.ACTIVITY
         )
     notes = (
         step,
-        min(step * cells[cell + fields.ACTIVITY] >> 9, INT16_MAX),
+        min(step * element(cells, cell + fields.ACTIVITY) >> 9, INT16_MAX),
         step * (np.uint64((x + MARGIN) << depth) % np.uint64(BLOCK) == 0),  # on a patch's left edge
         step * (np.uint64((y + MARGIN) << depth) % np.uint64(BLOCK) == 0),  # on its top edge
         chroma_step,

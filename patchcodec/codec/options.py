@@ -10,7 +10,7 @@ from patchcodec.codec.model import Model
 from patchcodec.errors import PatchcodecError
 from patchcodec.threads import Progress, thread_count
 
-DEFAULT_QUALITY = 65
+DEFAULT_QUALITY = 70
 DEFAULT_EFFORT = 4
 TUNE_NAMES = ("visual", "psnr")
 MAX_COMPONENTS = 144

@@ -9,7 +9,7 @@ from patchcodec.codec.network import component_step
 from patchcodec.codec.tile import MARGIN, Node, Tile, sample_at
 from patchcodec.codec.trellis import UNREACHABLE, Search
 from patchcodec.kernels.jit import inner, kernel
-from patchcodec.kernels.simd import astype, full, load, total
+from patchcodec.kernels.simd import astype, element, full, load, total
 
 NO_LINKS = np.zeros((0, 0), np.int32)
 FLAT_SHARE = 0.1  # of the cells: a photo has fewer that are exactly flat, and is not searched
@@ -38,7 +38,7 @@ def _link_squares(plane: np.ndarray, runs: np.ndarray, latest: np.ndarray, links
             if not striped:
                 slot = square >> 24 & ((1 << _HASH_BITS) - 1)
                 earlier, latest[slot] = latest[slot], y * columns + x
-                links[y, x] = earlier * (runs.flat[earlier] == runs[y, x])
+                links[y, x] = earlier * (element(runs, earlier) == runs[y, x])
 
 
 def link_repeats(plane: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -94,5 +94,5 @@ def best_copy(tile: Tile, search: Search, node: Node) -> tuple[float, Offset]:
             cost = fee + _copy_error(tile, search, node, offset, best - fee)
             if cost < best:
                 best, best_offset = cost, offset
-            link = np.int64(search.links.flat[link])
+            link = np.int64(element(search.links, link))
     return (best / scale if best < UNREACHABLE else best), best_offset

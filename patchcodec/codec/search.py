@@ -24,7 +24,7 @@ from patchcodec.codec.trellis import PRICED_MAGNITUDES, SEARCH, UNREACHABLE, Sea
 from patchcodec.kernels.jit import inline, inner, kernel
 from patchcodec.kernels.simd import astype, bit_length, bits_of, full, gather, largest, load, store, total
 
-QUIET_RUN = 24  # after so many components that are too small to code, the rest are not even computed
+QUIET_RUN = 16  # after so many components that are too small to code, the rest are not even computed
 ESCAPE_LENGTH_BITS = 2.5  # about what its adaptive table charges
 LIKELY_SPLIT_BITS = 0.7  # what a split that the scout is sure of costs, about
 _CLASS_BITS = 9
@@ -38,6 +38,8 @@ class Breadth(NamedTuple):
     split_margin: float  # a node is tried both whole and split if the scout's odds are within so many bits
     least_last: float  # a patch's last coefficient is at least so many steps
     copy_tries: int = 0  # earlier squares, for each cell, that a copy is tried from
+    plain_energy: float = 0  # in squared steps: a patch with less takes the prior's favourite classes
+    split_doubt: float = 0  # bits taken off the scout's odds of a split, since splits take time
 
 
 @inline
@@ -63,14 +65,23 @@ def take_patch(tile: Tile, search: Search, node: Node) -> int:
 
 
 @inner
-def _scout(tile: Tile, search: Search, node: Node) -> int:
+def _is_plain(tile: Tile, search: Search, node: Node) -> bool:
+    """Whether the patch and its context hardly leave the base level."""
+    if not tile.work["is_calm"]:
+        return False
+    energy = full(BAND, 0, np.float32)
+    for band in range(0, (BLOCK >> node.level) ** 2, BAND):
+        samples = astype(load(search.scratch["patch"], band, BAND), np.float32)
+        energy += samples * samples
+    return total(energy) < search.scratch["plain_energy"] * (exp2(node.step) / 256) ** 2
+
+
+@inner
+def _rank_classes(tile: Tile, search: Search, node: Node, network: int) -> int:
     """Fill `ranking` with each class's score above its number, and return the log odds of a split."""
-    scores, ranking, classes = (
-        tile.work["scores"],
-        search.scratch["ranking"],
-        tile.work["classes"][node.level],
-    )
-    run_network(tile, node, fields.SCOUT)
+    scores, ranking = tile.work["scores"], search.scratch["ranking"]
+    classes = tile.work["classes"][node.level]
+    run_network(tile, node, network)
     for band in range(0, classes, BAND):
         score = min(max(load(scores, 1 + band, BAND), -INT16_MAX), INT16_MAX) + (INT16_MAX + 1)
         store(ranking, band, (score << _CLASS_BITS) + load(LANES, 0, BAND) + band)
@@ -163,10 +174,14 @@ def _weigh_classes_and_split(tile: Tile, search: Search, node: Node) -> tuple[fl
     """The cost of the node as a patch, and that of saying that it is split. One may be UNREACHABLE."""
     observe(tile, node)
     take_patch(tile, search, node)
-    odds, margin = _scout(tile, search, node), search.scratch["split_margin"]
-    if odds > margin and can_split(tile, node.level):
-        return UNREACHABLE, search.scratch["bit_price"] * LIKELY_SPLIT_BITS
-    run_network(tile, node, fields.PRIOR)
+    margin = search.scratch["split_margin"]
+    if _is_plain(tile, search, node):  # there is nothing for the scout to see
+        odds = min(_rank_classes(tile, search, node, fields.PRIOR), -margin)
+    else:
+        odds = _rank_classes(tile, search, node, fields.SCOUT) - search.scratch["split_doubt"]
+        if odds > margin and can_split(tile, node.level):
+            return UNREACHABLE, search.scratch["bit_price"] * LIKELY_SPLIT_BITS
+        run_network(tile, node, fields.PRIOR)
     whole, split = 0.0, UNREACHABLE
     if can_split(tile, node.level):
         chance, price = split_chance(tile), search.scratch["bit_price"]
@@ -279,5 +294,6 @@ def start_search(
         OCTAVE * breadth.class_margin,
         OCTAVE * breadth.split_margin,
     )
-    scratch["copy_tries"] = breadth.copy_tries
+    scratch["copy_tries"], scratch["plain_energy"] = breadth.copy_tries, breadth.plain_energy
+    scratch["split_doubt"] = OCTAVE * breadth.split_doubt
     return Search(scratch, source, links, _rates(model))

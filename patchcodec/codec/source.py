@@ -51,11 +51,14 @@ class TileSource:
         return self.exact() if self.rough_size() < PROMISING * size and self.exact().size <= size else layers
 
     def with_correction(
-        self, layer: bytes, base: np.ndarray | None, step: int, coarse_from: int | None = None
+        self, layer: bytes, base: np.ndarray | None, step: int, aim: np.ndarray | None = None
     ) -> Layers:
-        samples = stored.correction_for(self.colour, base, step, coarse_from)
+        """Patches that decode to `base`, and a correction towards the tile's colour or another `aim`."""
+        samples = stored.correction_for(self.colour if aim is None else aim, base, step)
         exact = np.array_equal(stored.corrected(base, samples, step), self.colour)
-        return Layers(layer, stored.store_smallest(samples, self.effort), step, exact=exact)
+        return Layers(
+            layer, stored.store_smallest(samples, self.effort, is_correction=True), step, exact=exact
+        )
 
 
 class Source:

@@ -29,13 +29,19 @@ def _store_drawing(samples: np.ndarray, effort: int) -> bytes:
     return data[_WEBP_HEAD:]
 
 
-def store_smallest(samples: np.ndarray, effort: int) -> bytes:
-    """Samples of one or three channels, exactly. No channels take no bytes."""
+def store_smallest(samples: np.ndarray, effort: int, is_correction: bool = False) -> bytes:
+    """Samples of one or three channels, exactly. No channels take no bytes.
+
+    Corrections are like noise, which libjxl stops trying to predict only at its higher efforts.
+    """
     if not samples.size:
         return b""
-    if samples.itemsize > 1 or rough_size(samples) > _DRAWING_SHARE * samples.size + _SMALL:
-        return _store_photo(samples, _JPEG_XL_EFFORTS[effort - 1])
-    return min(_store_photo(samples, _JPEG_XL_EFFORTS[effort - 1]), _store_drawing(samples, effort), key=len)
+    photo = _store_photo(samples, _JPEG_XL_EFFORTS[min(effort + 2 * is_correction, 9) - 1])
+    if samples.itemsize == 1 and (
+        is_correction or rough_size(samples) < _DRAWING_SHARE * samples.size + _SMALL
+    ):
+        return min(photo, _store_drawing(samples, 1 if is_correction else effort), key=len)
+    return photo
 
 
 def load_samples(data: bytes, shape: tuple[int, int, int], dtype: type[np.unsignedinteger]) -> np.ndarray:
@@ -64,17 +70,12 @@ def rough_size(samples: np.ndarray) -> float:
     )
 
 
-def correction_for(
-    wanted: np.ndarray, base: np.ndarray | None, step: int, coarse_from: int | None = None
-) -> np.ndarray:
-    """What to store so that `corrected` comes within half a step; from row `coarse_from` on, within a whole one."""
+def correction_for(wanted: np.ndarray, base: np.ndarray | None, step: int) -> np.ndarray:
+    """What to store so that `corrected` comes within half a step."""
     if base is None:
         return ((wanted.astype(np.int32) + step // 2) // step).astype(wanted.dtype)
     half = 1 << (8 * wanted.itemsize - 1)
-    error = wanted.astype(np.int32) - base
-    change = (error + step // 2) // step
-    if coarse_from is not None:
-        change[coarse_from:] = np.rint(error[coarse_from:] / (2 * step)) * 2
+    change = (wanted.astype(np.int32) - base + step // 2) // step
     return (np.clip(change, -half, half - 1) + half).astype(wanted.dtype)
 
 

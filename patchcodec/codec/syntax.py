@@ -22,11 +22,22 @@ from patchcodec.codec.network import (
 from patchcodec.codec.reconstruct import amplitude_of, next_state, paint, predict
 from patchcodec.codec.tile import Node, Tile, block_node, can_split, cell_at, child_of, first_index, is_inside
 from patchcodec.kernels.jit import inline, inner, kernel
-from patchcodec.kernels.simd import add_saturating, bit_length, load, pair_products, prefetch, total
+from patchcodec.kernels.simd import (
+    add_saturating,
+    bit_length,
+    element,
+    full,
+    load,
+    pair_products,
+    prefetch,
+    store,
+    total,
+)
 
 ESCAPE = SYMBOLS - 1
 FLAT_PACE = 5  # of the tables that start flat
-_LINE, _ROWS_AHEAD, _PREDICTOR_LINES = 32, 4, 2
+_LINE = 32  # weights in a cache line
+_ROWS_AHEAD = 4
 MOST_SYMBOLS = 7  # per sample: a stop, a magnitude in four parts, a sign, and a share of the patch's own
 
 
@@ -57,7 +68,6 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
     """A stop flag comes first and after each index that is not zero. Return how many indices there are."""
     weights, first, kept = tile.weights, first_index(tile, node), tile.work["kept"][node.level]
     row = fields.matrix_of(tile, node.level, fields.POSITIONS, kind).start
-    predictor = fields.matrix_of(tile, node.level, fields.REDUCE, kind).start
     basis = fields.matrix_of(tile, node.level, fields.BASIS, kind)
     memory, state, may_stop = first_memory(tile, node, kind), 0, True
     for i in range(kept + 1):
@@ -65,8 +75,6 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
         # The classes' weights do not fit the nearer caches, and this loop leaves memory idle.
         for line in range(2):
             prefetch(weights, row + _ROWS_AHEAD * fields.POSITION_ROW + line * _LINE)
-        for line in range(_PREDICTOR_LINES):
-            prefetch(weights, predictor + (i * _PREDICTOR_LINES + line) * _LINE)
         if may_stop:
             said = np.int64(total(pair_products(recalled, load(weights, row + fields.TO_STOP, MEMORY))))
             if code_stop(tile, i == count, to_bin(said, np.int64(weights[row + fields.STOP_BIAS]))):
@@ -100,24 +108,24 @@ def _bits_read(tile: Tile) -> int:
 @inner
 def _code_node(tile: Tile, node: Node) -> bool:
     """Code a node, and its patch if it is one. Return whether it is split."""
-    work, cells, cell = tile.work, tile.cells.flat, cell_at(tile.cells, node.plane, node.y, node.x)
+    work, cells, cell = tile.work, tile.cells, cell_at(tile.cells, node.plane, node.y, node.x)
     classes, before = work["classes"][node.level], _bits_read(tile)
     if classes == 0:
         return True
     observe(tile, node)
     run_network(tile, node, fields.PRIOR)
-    split = cells[cell + fields.DEPTH] > node.level * OCTAVE
+    split = element(cells, cell + fields.DEPTH) > node.level * OCTAVE
     if can_split(tile, node.level) and code_flag(tile, split, split_chance(tile)):
         return True
     if not (work["has_copies"] and code_copy(tile, node)):
         kind = code_weighted(
-            tile, np.int64(cells[cell + fields.CLASS]), classes, weigh_classes(tile, node.level)
+            tile, np.int64(element(cells, cell + fields.CLASS)), classes, weigh_classes(tile, node.level)
         )
-        count = _code_indices(tile, node, kind, np.int64(cells[cell + fields.COUNT]))
+        count = _code_indices(tile, node, kind, np.int64(element(cells, cell + fields.COUNT)))
         if not work["writing"]:  # a writer's search has painted the patch already
             predict(tile, node, kind)
             paint(tile, node, kind, count)
-    cells[cell + fields.BITS] = _bits_read(tile) - before
+    store(cells, cell + fields.BITS, full(1, _bits_read(tile) - before, np.int16))
     return False
 
 

@@ -15,7 +15,8 @@ from patchcodec.errors import PatchcodecError
 LOWEST_QUALITY = -90
 FILL = 0.985  # of the size asked for
 SURPLUS = 0.05  # dB above the PSNR asked for
-_ATTEMPTS = 30
+_ATTEMPTS = 40
+_CLOSED = 0.05  # the width of a bracket that cannot usefully narrow
 _SLOPE_OF_SIZE, _SLOPE_OF_PSNR = 0.035, 0.22  # per unit of quality: of the size's logarithm, and in dB
 
 
@@ -33,9 +34,15 @@ def _closest(
         left = room(data)
         best = min(best, (data, left), key=lambda found: (found[1] < 0, abs(found[1])))
         low, high = (quality, high) if (left < 0) == (slope > 0) else (low, quality)
-        if 0 <= left <= enough or high - low < 0.02:
+        if 0 <= left <= enough or (high - low < _CLOSED and (best[1] <= 2 * enough or math.isinf(best[1]))):
             break
-        if previous and math.isfinite(change := (left - previous[1]) / (quality - previous[0])):
+        if high - low < _CLOSED:  # on a jump, as in a very small file: a nearby quality may land closer
+            low, high = low - attempt / 10, high + attempt / 7
+        if (
+            previous
+            and quality != previous[0]
+            and math.isfinite(change := (left - previous[1]) / (quality - previous[0]))
+        ):
             rate = slope * min(max(change / slope, 0.1), 10)
         previous = quality, left
         quality -= (left - enough / 2) / rate

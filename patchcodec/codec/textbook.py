@@ -16,6 +16,7 @@ AREA = SIZE * SIZE
 PACE = 7  # quicker than a trained model's: the tables start further from the truth
 _CHUNK = 64 * SIZE
 _SAMPLED_PATCHES = 4096
+_BASIS_ERROR, _COARSEST_GRAIN = 0.4, 48
 _INFLOW = 1 / 32  # per octave of news: the memory's sum must not saturate
 
 
@@ -45,7 +46,9 @@ class Textbook:
             variances, axes = principal_axes(scatter - sums.T @ sums / count)
             basis = axes[: min(components, int((variances > 1e-6 * count).sum()))]
         self.basis = basis
-        self._coefficients = (np.concatenate(sample, 1) - self.mean[:, None]).reshape(-1, AREA) @ basis.T
+        centred = np.concatenate(sample, 1) - self.mean[:, None]
+        self._typical_norm = np.sqrt(np.square(centred[0]).sum(1).mean()) + 1
+        self._coefficients = centred.reshape(-1, AREA) @ basis.T
 
     def _guesses(self, steps: Steps, coarseness: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Memory, biases and start for: a coefficient's scale grows with the sum of the news before it."""
@@ -67,9 +70,12 @@ class Textbook:
         kept, context = len(self.basis), context_length(SIZE)
         coarseness = np.rint(units.coarseness_of(self.basis, SIZE))
         memory, bias, start = self._guesses(steps, coarseness)
+        # The basis is stored no more finely than the coefficients need.
+        harmless = _BASIS_ERROR * 2 ** (steps.planes[0] / OCTAVE - 8) / self._typical_norm
+        grain = int(np.clip(harmless * units.MATRIX_UNIT, 1, _COARSEST_GRAIN))
         constant = np.eye(1, SIDE_FEATURES)  # one hidden unit that is always 1
         level = {
-            "basis": self.basis[None] * units.MATRIX_UNIT,
+            "basis": np.rint(self.basis[None] * units.MATRIX_UNIT / grain) * grain,
             "mean": np.resize(self.mean, (PLANES, AREA)),
             "coarseness": coarseness[None],
             "memory": np.tile(memory * units.MEMORY_UNITS, (1, kept + 1, 1, 1)),

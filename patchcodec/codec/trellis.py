@@ -45,6 +45,8 @@ SEARCH = np.dtype(
         ("split_margin", np.int64),
         ("least_last", np.float32),
         ("copy_tries", np.int64),
+        ("plain_energy", np.float32),
+        ("split_doubt", np.int64),
         # The node in hand.
         ("patch", np.int16, BUFFER),
         ("ranking", np.int32, BUFFER),

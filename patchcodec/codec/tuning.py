@@ -34,18 +34,23 @@ class Effort(NamedTuple):
 
 TUNES = {"psnr": Tune(), "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.25, masking=0.18)}
 EFFORTS = {
-    1: Effort(Breadth((1, 1, 1), 0, 0, 1.5, 8), 1),
-    2: Effort(Breadth((1, 2, 2), 2, 0.5, 1.5, 16), 1),
-    3: Effort(Breadth((2, 2, 2), 3, 1.5, 1.4, 24), 1),
-    4: Effort(Breadth((2, 4, 4), 3.5, 2.5, 1.4, 32), 1),
-    5: Effort(Breadth((4, 8, 8), 5, 4, 1.3, 48), 1),
-    6: Effort(Breadth((4, 8, 8), 6, 4, 1.3, 48), 2),
-    7: Effort(Breadth((8, 16, 16), 8, 6, 1.2, 96), 2),
-    8: Effort(Breadth((12, 32, 32), 10, 8, 1.1, 192), 3),
-    9: Effort(Breadth((24, 128, 64), 16, 16, 1.0, 512), 3),
+    1: Effort(Breadth((1, 1, 1), 0, 0, 1.35, 8, 8, 1.2), filter=1),
+    2: Effort(Breadth((1, 2, 2), 2, 0.7, 1.3, 16, 6, 0.7), filter=1),
+    3: Effort(Breadth((2, 2, 2), 3, 1.4, 1.25, 24, 5, 0.4), filter=1),
+    4: Effort(Breadth((2, 4, 4), 3.5, 2.2, 1.2, 32, 3, 0.3), filter=1),
+    5: Effort(Breadth((3, 7, 7), 5, 3.5, 1.1, 48), filter=1),
+    6: Effort(Breadth((4, 10, 10), 6, 4.5, 1.0, 64), filter=2),
+    7: Effort(Breadth((8, 20, 20), 8, 6, 1.0, 96), filter=2),
+    8: Effort(Breadth((12, 32, 32), 10, 8, 0.9, 192), filter=3),
+    9: Effort(Breadth((30, 126, 62), 15, 14, 0.8, 512), filter=3),
 }
 COARSEST_STEP, FINEST_STEP = 17.1, 11.8  # at quality 0 and 100, in octaves
 CALM_VARIANCE = 20 * 8**2  # in squared plane samples: below it, a block counts as flat
+
+
+def tune_for(name: str, planes: int) -> Tune:
+    """A colour image's first plane is its brightness times the root of 3; grey gets the same quality of that."""
+    return TUNES[name]._replace(first_step=TUNES[name].first_step - math.log2(3 / planes) / 2)
 
 
 def quality_for(step: float) -> float:

@@ -101,6 +101,14 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @_operation
+def element(_: Any, array: Any, offset: Any) -> Any:
+    """One element. Unlike `array.flat[offset]`, it is subject to bounds checks."""
+    return _define(
+        array.dtype, (array, types.int64), lambda e, data, at: e.read(array, data, at, 1, e.result)
+    )
+
+
+@_operation
 def load_pair(_: Any, array: Any, offset: Any, count: Any) -> Any:
     """Two consecutive int16 elements, `count` times over."""
     pairs = count.literal_value

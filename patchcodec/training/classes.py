@@ -75,6 +75,23 @@ def install(parameters: Parameters, size: int, kind: int, fit: Fit) -> None:
     parameters[f"search.{size}.tail"][kind] = np.append(tail, tail[-1])[: kept + 1]
 
 
+class RunningClasses:
+    """The scatter matrices and fits of one level's classes, from round to round."""
+
+    def __init__(self, size: int, stored: int, rank: int, memory: float) -> None:
+        """`memory` is how much of a class's scatter matrix carries over to the next round."""
+        self.size, self.stored, self.rank, self.memory = size, stored, rank, memory
+        self._scatters: dict[int, np.ndarray] = {}
+        self._fits: dict[int, Fit] = {}
+
+    def update(self, parameters: Parameters, samples: Samples, kind: int) -> None:
+        rows = rows_of_class(samples, self.size, kind, self.stored)
+        fit = self._fits.get(kind) or solve(scatter(rows, self.size, None), self.size, self.rank)
+        self._scatters[kind] = self.memory * self._scatters.get(kind, 0) + scatter(rows, self.size, fit)
+        self._fits[kind] = solve(self._scatters[kind], self.size, self.rank)
+        install(parameters, self.size, kind, self._fits[kind])
+
+
 def first_classes(rows: np.ndarray, size: int, stored: int, random: np.random.Generator) -> np.ndarray:
     """Cluster patches by the direction and the place of their edges, and by their roughness."""
     patches = rows[:, context_length(size) :].reshape(-1, size, size)

@@ -9,14 +9,12 @@ import torch
 from torch.nn import functional
 
 from patchcodec.codec import layout
-from patchcodec.codec.filter import SQUARE_SAMPLES, Decoded, read_squares
+from patchcodec.codec.filter import SQUARE_SAMPLES
 from patchcodec.codec.layout import FILTER_INPUTS, PLANES
 from patchcodec.codec.model import Model
-from patchcodec.codec.patch_layer import as_decoded
-from patchcodec.codec.tuning import EFFORTS
 from patchcodec.codec.units import MATRIX_UNIT
-from patchcodec.kernels.jit import kernel
 from patchcodec.threads import run_jobs
+from patchcodec.training.filter_examples import ERROR_FLOOR, filter_example, ignore_brightness
 from patchcodec.training.rounds import Exercise
 
 # By the number that a file names: each layer's window and outputs. The last layer has an output per sample.
@@ -29,22 +27,6 @@ WINDOW = 48  # squares on a side of one training example
 BORDER = 4  # squares at its edge, which see padding and are not scored
 ROOM = 3000  # the largest activation, in plane samples: 16 bits hold 4096
 _log = logging.getLogger("patchcodec")
-
-
-@kernel
-def _read_all_squares(tile: Decoded, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        read_squares(tile, 2 * row, 0, out.shape[1], out.reshape(-1), row * out[0].size)
-
-
-def _example(model: Model, exercise: Exercise) -> np.ndarray:
-    """Per square: the filter's inputs, then the errors that it should mend."""
-    source, tile = exercise.search(model, EFFORTS[4].breadth._replace(copy_tries=0))
-    decoded = as_decoded(tile)
-    inputs, errors = np.zeros((2, decoded.height // 2, decoded.width // 2, FILTER_INPUTS), np.int16)
-    _read_all_squares(decoded, inputs)
-    _read_all_squares(decoded._replace(planes=source - tile.planes), errors)
-    return np.concatenate([inputs, errors[..., :SQUARE_SAMPLES]], 2)
 
 
 class _Chain(torch.nn.Module):
@@ -92,10 +74,7 @@ class _Chain(torch.nn.Module):
                 gains[index + 1] / gains[index] * MATRIX_UNIT
             )
             layers.append(np.clip(np.rint(layer), -32767, 32767).astype(np.int16, order="C"))
-        for plane in range(PLANES):
-            layers[0][:, 0, 0, 4 * plane] -= layers[0][..., 4 * plane : 4 * plane + 4].sum(
-                (1, 2, 3), dtype=np.int16
-            )
+        ignore_brightness(layers[0])
         layers[-1] = np.pad(
             layers[-1], [(0, layout.round_up(SQUARE_SAMPLES, 16) - SQUARE_SAMPLES), *[(0, 0)] * 3]
         )
@@ -106,7 +85,9 @@ class _Examples:
     def __init__(self, model: Model, exercises: Sequence[Exercise], threads: int | None, device: str) -> None:
         parts = []
         for first in range(0, len(exercises), 512):
-            examples = run_jobs(functools.partial(_example, model), exercises[first : first + 512], threads)
+            examples = run_jobs(
+                functools.partial(filter_example, model), exercises[first : first + 512], threads
+            )
             parts.append(torch.from_numpy(np.stack(examples)).to(device))
         self.squares = torch.cat(parts)
         # Errors count as a share of each picture's own, as they do in its PSNR.
@@ -123,7 +104,7 @@ class _Examples:
         steps = windows[:, SQUARE_SAMPLES, None].mean((2, 3), keepdim=True)
         levels = windows[:, :SQUARE_SAMPLES:4].mean((2, 3), keepdim=True)
         windows[:, :SQUARE_SAMPLES] -= levels.repeat_interleave(4, 1)
-        weights = 1 / (self.errors[which, None] / steps**2 + 0.02)
+        weights = 1 / (self.errors[which, None] / steps**2 + ERROR_FLOOR)
         # A grey picture has no other planes to get wrong.
         scored = torch.ones_like(windows[:, :SQUARE_SAMPLES, :1, :1])
         scored[:, 4:] = windows[:, FILTER_INPUTS - 2, None, :1, :1] > 0

@@ -36,7 +36,7 @@ def _adam(
         weights[i] -= np.float32(rate) * moments[0, i] / np.sqrt(moments[1, i] + np.float32(damping))
 
 
-class _Descent:
+class Descent:
     """Adam for one array. Damping keeps weights that are seldom used from jumping when they are."""
 
     def __init__(self, weights: np.ndarray) -> None:
@@ -54,8 +54,8 @@ class _ClassDescent:
 
     def __init__(self, weights: np.ndarray, class_rate: float) -> None:
         self.own, self.common, self.class_rate = (
-            _Descent(weights),
-            _Descent(np.zeros_like(weights[0])),
+            Descent(weights),
+            Descent(np.zeros_like(weights[0])),
             class_rate,
         )
 
@@ -104,8 +104,8 @@ def _fit(
     """Fit a network's three layers. `also` may add to the gradient of the hidden units."""
     look, hidden, choice = (parameters[f"{prefix}.{name}"] for name in ("look", "hidden", "choice"))
     conditioner, may_split = _conditioner(samples, look.shape[1]), bool((samples.kind == SPLIT).any())
-    look_change = _Descent(np.zeros_like(look))
-    descents = _Descent(hidden), _Descent(choice)
+    look_change = Descent(np.zeros_like(look))
+    descents = Descent(hidden), Descent(choice)
     order = random.permutation(len(samples.step))
     for step in range(schedule.steps):
         rate = schedule.rate * min((step + 1) / WARM_UP, 1, 0.2 + 3 * (1 - step / schedule.steps))

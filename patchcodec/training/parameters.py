@@ -1,5 +1,7 @@
 """A model in floats, as training holds it, and its conversion to and from the integers of a model file."""
 
+import re
+
 import numpy as np
 
 from patchcodec.codec import units
@@ -23,17 +25,24 @@ _PRECISION: dict[str, tuple[float | np.ndarray, int | np.ndarray]] = {
     "coarseness": (1, 8),
     "tail": (1, 8),
 }
+_COARSER = {"basis": 8, "reduce": 6, "expand": 4, "search.look": 64, "search.hidden": 8, "search.choice": 8}
 MAX_INFLOW = 2.0  # so that its product with any news fits 16 bits
 
 
-def to_arrays(parameters: Parameters) -> dict[str, np.ndarray]:
+def to_arrays(parameters: Parameters, base: Model | None = None) -> dict[str, np.ndarray]:
+    """With a `base`, it is the change from that which gets rounded, its bulk more coarsely."""
     arrays = units.table_arrays(parameters["magnitudes"], parameters["stops"])
+    origins = {**base.arrays, **base.search_arrays} if base else {}
     for name, values in parameters.items():
         if name not in arrays:
             unit, grain = _PRECISION.get(name.rpartition(".")[2], (1, 1))
             if name.endswith(".memory"):
                 values = np.clip(values, -MAX_INFLOW, MAX_INFLOW)
-            arrays[name] = np.clip(np.rint(values * unit / grain) * grain, -32767, 32767).astype(np.int16)
+            if base:
+                grain = grain * _COARSER.get(re.sub(r"\d+\.", "", name), 1)
+            origin = origins.get(name, 0)
+            rounded = origin + np.rint((values * unit - origin) / grain) * grain
+            arrays[name] = np.clip(rounded, -32767, 32767).astype(np.int16)
     return arrays
 
 

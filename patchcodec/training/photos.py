@@ -15,6 +15,7 @@ from patchcodec.codec.packing import pack, start_tile
 from patchcodec.codec.search import Breadth, start_search
 from patchcodec.threads import run_jobs
 from patchcodec.training import classes
+from patchcodec.training.classes import RunningClasses
 from patchcodec.training.exercises import draw_exercises
 from patchcodec.training.networks import Schedule, fit_scout
 from patchcodec.training.parameters import Parameters, to_arrays
@@ -38,7 +39,7 @@ SHAPES = {
     6: Shape(31, 36, 16, (48, 64), (96, 128)),
 }
 PACE = 9
-SCATTER_MEMORY = 0.75  # how much of a class's scatter matrix carries over to the next round
+SCATTER_MEMORY = 0.75
 SETTLED_SHARE = 0.15  # of the rounds, at the end, in which the classes stay as they are
 BREADTH = Breadth((4, 8, 8), 7, 5, 1.3)
 _FIRST_PATCHES = 150_000  # per level, to cluster
@@ -93,36 +94,15 @@ def _uncoded_samples(model: Model, level: int, exercise: Exercise) -> Samples:
     return samples.take(np.flatnonzero(patches.var(1) * patches.shape[1] > 12)[:: 3**level])
 
 
-class _Classes:
-    """The running scatter matrices and fits of one level's classes."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.scatters: dict[int, np.ndarray] = {}
-        self.fits: dict[int, classes.Fit] = {}
-
-    def update(self, parameters: Parameters, samples: Samples, kind: int) -> None:
-        shape = SHAPES[self.size]
-        rows = classes.rows_of_class(samples, self.size, kind, shape.stored)
-        fit = self.fits.get(kind) or classes.solve(
-            classes.scatter(rows, self.size, None), self.size, shape.rank
-        )
-        self.scatters[kind] = SCATTER_MEMORY * self.scatters.get(kind, 0) + classes.scatter(
-            rows, self.size, fit
-        )
-        self.fits[kind] = classes.solve(self.scatters[kind], self.size, shape.rank)
-        classes.install(parameters, self.size, kind, self.fits[kind])
-
-    def jobs(self, parameters: Parameters, samples: Samples) -> list[functools.partial[None]]:
-        return [
-            functools.partial(self.update, parameters, samples, kind)
-            for kind in range(SHAPES[self.size].stored)
-        ]
+def _class_jobs(
+    level: RunningClasses, parameters: Parameters, samples: Samples
+) -> list[functools.partial[None]]:
+    return [functools.partial(level.update, parameters, samples, kind) for kind in range(level.stored)]
 
 
 def _start(
     parameters: Parameters,
-    levels: list[_Classes],
+    levels: list[RunningClasses],
     exercises: list[Exercise],
     random: np.random.Generator,
     threads: int | None,
@@ -138,7 +118,7 @@ def _start(
         )
         schedule = Schedule(min(len(exercises), 600), 4e-3, 0)
         jobs.append(functools.partial(fit_scout, parameters, size, samples, schedule, random.spawn(1)[0]))
-        jobs += levels[level].jobs(parameters, samples)
+        jobs += _class_jobs(levels[level], parameters, samples)
     run_jobs(lambda job: job(), jobs, threads)
 
 
@@ -147,7 +127,10 @@ def train_photo_model(
 ) -> Iterator[Parameters]:
     """Yield the model after each round of `crops` crops."""
     random = np.random.default_rng(seed)
-    parameters, levels = _blank_parameters(random), [_Classes(size) for size in SIZES]
+    parameters, levels = (
+        _blank_parameters(random),
+        [RunningClasses(size, s.stored, s.rank, SCATTER_MEMORY) for size, s in SHAPES.items()],
+    )
     _start(parameters, levels, draw_exercises(photos, crops, random), random, threads)
     for done in range(rounds):
         progress = done / rounds
@@ -158,7 +141,9 @@ def train_photo_model(
         rate = 4e-3 * (1.02 - progress)
         schedule = Schedule(max(crops * 2 // 5, 200), rate, 0.3)
         jobs = [
-            job for level, part in zip(levels, samples, strict=True) for job in level.jobs(parameters, part)
+            job
+            for level, part in zip(levels, samples, strict=True)
+            for job in _class_jobs(level, parameters, part)
         ]
         refit(
             parameters,

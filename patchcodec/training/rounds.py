@@ -19,6 +19,7 @@ from patchcodec.training.networks import Schedule, fit_prior, fit_scout
 from patchcodec.training.parameters import Parameters
 from patchcodec.training.samples import Samples, collect, join
 
+FEWEST_NODES = 500  # that a network is fitted to
 TABLE_INERTIA = 100  # a table's former chances count as this many symbols
 
 
@@ -71,7 +72,7 @@ def refit(
         functools.partial(fit, frozen, size, level, schedule, random.spawn(1)[0])
         for fit, schedule in zip((fit_prior, fit_scout), schedules, strict=True)
         for size, level in zip(SIZES, samples, strict=True)
-        if len(level.step)
+        if len(level.step) >= FEWEST_NODES
     ]
     tallies = [tally for tally in run_jobs(lambda job: job(), [*jobs, *class_jobs], threads) if tally]
     magnitudes, stops = (sum(counts) for counts in zip(Tally.blank(), *tallies, strict=True))
