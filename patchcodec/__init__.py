@@ -10,7 +10,7 @@ _HOMES = {
     "encode": "patchcodec.api",
     "decode": "patchcodec.api",
     "info": "patchcodec.codec.container",
-    "Model": "patchcodec.codec.model",
+    "Model": "patchcodec.files.model_file",
     "train": "patchcodec.training.collection",
     "adapt": "patchcodec.training.collection",
     "denoise": "patchcodec.denoising",

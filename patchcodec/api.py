@@ -35,19 +35,19 @@ def encode(
     """Compress an image.
 
     Args:
-        pixels: `(H, W)` or `(H, W, 1..4)`, uint8 or uint16. A second or fourth channel is alpha, which stays exact.
+        pixels: `(H, W)` or `(H, W, 1..4)`, uint8 or uint16. A second or fourth channel is exact alpha.
         quality: 0 to 100; 70 if neither it nor `size`, `psnr`, `max_error` or `lossless` is given.
         effort: 1 to 9. Higher is slower and smaller.
         tune: "visual" spends bits where the eye notices, "psnr" where the squared error is.
             The textbook codec is always tuned for PSNR.
         components: use the textbook codec, with so many principal components of the image's own patches.
         max_error: no sample will be further off than this.
-        model: from `train` or `Model.load`. Decoding will need it too, unless `embed_model` puts it in the file.
+        model: from `train` or `Model.load`. Decoding needs it too, unless `embed_model` puts it in the file.
         threads: all cores by default. The bytes do not depend on it.
         size: at most so many bytes, metadata included.
         psnr: at least so many dB, over the colour channels.
         lossless: the same as `max_error=0`.
-        denoise: remove the noise first, so as to spend no bits on it. Targets then refer to the cleaned image.
+        denoise: remove the noise first, to spend no bits on it. Targets then refer to the cleaned image.
         metadata: named byte strings to keep in the file; `info` gives them back.
         max_pixels: raises the limit of 2**28 pixels.
         progress: is called with the tiles done and the tiles in all.

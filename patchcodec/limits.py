@@ -12,5 +12,6 @@ def check_pixels(width: int, height: int, max_pixels: int | None) -> None:
     limit = MAX_PIXELS if max_pixels is None else max_pixels
     if width * height > limit:
         raise PatchcodecError(
-            f"{width}x{height} is more than the limit of {limit} pixels; raise it with --max-pixels (max_pixels)"
+            f"{width}x{height} is more than the limit of {limit} pixels; "
+            "raise it with --max-pixels (max_pixels)"
         )

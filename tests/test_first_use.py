@@ -26,7 +26,8 @@ def test_help_info_and_lossless_files_do_without_numba(tmp_path):
     (tmp_path / "a.pca").write_bytes(patchcodec.encode(photo(40, 40)))
     python(
         "import sys, numpy, patchcodec; from patchcodec.cli import main\n"
-        f"for words in (['--help'], ['info', {str(tmp_path / 'a.pca')!r}]): main(words, standalone_mode=False)\n"
+        f"for words in (['--help'], ['info', {str(tmp_path / 'a.pca')!r}]):\n"
+        "    main(words, standalone_mode=False)\n"
         "patchcodec.decode(patchcodec.encode(numpy.ones((4, 4), 'u1'), lossless=True))\n"
         "assert 'numba' not in sys.modules"
     )

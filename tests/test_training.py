@@ -137,7 +137,7 @@ def test_the_memory_gradient_is_the_slope_of_the_bits():
     def bits(start, memory, bias):
         total = 0
         for units_in, kind, count, indices in zip(
-            hidden, batch.kind, batch.count, np.abs(batch.indices), strict=True
+            hidden, batch.kind, batch.k, np.abs(batch.indices), strict=True
         ):
             own, held, state, news = kind % len(bias), units_in @ start[kind], 0, 0
             for i in range(count + 1):

@@ -57,7 +57,7 @@ def command(
 ) -> None:
     """Adapt the default model to a collection of images.
 
-    An INPUT is an image or a folder of them. One image in five is held aside, to measure what the model saves.
+    An INPUT is an image or a folder of them. One image in five is held aside, to measure the saving.
     Use the model with `encode --model`.
     """
     from tqdm import tqdm

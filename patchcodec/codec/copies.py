@@ -1,14 +1,12 @@
 """Patches that are copies of samples decoded earlier, as the letters of a text are."""
 
-import numpy as np
-
 from patchcodec.codec import tile as fields
 from patchcodec.codec.context import is_decoded
 from patchcodec.codec.entropy import code_bits, code_symbol, mark_damaged
-from patchcodec.codec.layout import BLOCK, CELL, SYMBOLS
+from patchcodec.codec.layout import BLOCK, SYMBOLS
 from patchcodec.codec.reconstruct import note_patch
-from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, sample_at
-from patchcodec.kernels.jit import inline, inner
+from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, copy_square, window_at
+from patchcodec.kernels.jit import inline, inner, wide
 from patchcodec.kernels.simd import bit_length, element, load, store
 
 # How a patch finds its source: not at all, by a neighbour's offset, or by one of its own.
@@ -20,7 +18,7 @@ Offset = tuple[int, int]  # rows up and columns to the left; (0, 0) is none
 @inline
 def offset_at(tile: Tile, plane: int, y: int, x: int) -> Offset:
     cell = cell_at(tile.cells, plane, y, x)
-    return np.int64(element(tile.cells, cell + fields.UP)), np.int64(element(tile.cells, cell + fields.BACK))
+    return wide(element(tile.cells, cell + fields.UP)), wide(element(tile.cells, cell + fields.BACK))
 
 
 @inner
@@ -41,13 +39,11 @@ def can_copy(tile: Tile, node: Node, offset: Offset) -> bool:
 
 @inner
 def paint_copy(tile: Tile, node: Node, offset: Offset) -> None:
-    size, stride = BLOCK >> node.level, tile.planes.shape[2]
-    origin = sample_at(tile.planes, node.plane, node.y, node.x)
-    for row in range(origin, origin + size * stride, stride):
-        for at in range(row, row + size, CELL):
-            store(tile.planes, at, load(tile.planes, at - offset[0] * stride - offset[1], CELL))
+    size, y, x = BLOCK >> node.level, node.y - offset[0], node.x - offset[1]
+    target = window_at(tile.planes, node.plane, node.y, node.x)
+    copy_square(size, window_at(tile.planes, node.plane, y, x), target)
     # To its neighbours and to the filter, a copy is as busy as its source.
-    source = cell_at(tile.cells, node.plane, node.y - offset[0] + size // 2, node.x - offset[1] + size // 2)
+    source = cell_at(tile.cells, node.plane, y + size // 2, x + size // 2)
     note = tile.work["samples"]
     store(note, 0, load(tile.cells, source, CELL_FIELDS))
     note[fields.CLASS] = note[fields.COUNT] = 0

@@ -16,7 +16,7 @@ from patchcodec.limits import check_pixels
 from patchcodec.threads import Progress, run_jobs
 
 if TYPE_CHECKING:
-    from patchcodec.codec.filter import Decoded
+    from patchcodec.codec.filter_input import Decoded
 
 _BATCH_TILES = 64  # are decoded before any is filtered: enough for the threads, little for the memory
 

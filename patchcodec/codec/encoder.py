@@ -71,7 +71,7 @@ class Encoder:
         return dataclasses.replace(self.header, patches=plan.patches, model=carried, components=components)
 
     def _patches(self, plan: _Plan, tile: TileSource, to_correct: bool) -> tuple[bytes, np.ndarray | None]:
-        """A tile's layer of patches. If that is to be corrected, or has outliers, also the pixels it gives."""
+        """A tile's layer of patches and, if it is to be corrected or has outliers, its pixels."""
         (height, width, _), (source, clipped) = tile.colour.shape, to_planes(tile.colour, self.colour)
         searched = choose_patches(
             plan.model, source, (height, width), plan.patches.steps, plan.tune, self.effort.breadth
@@ -89,7 +89,7 @@ class Encoder:
         patch_step = 2 ** (plan.patches.steps.planes[0] / OCTAVE - 8) * self.colour.span / PLANE_RANGE
         coarsest = min(max(FIRST_CORRECTION * patch_step, 2), 2**self.header.depth - 1)
         step, surplus = divmod(max(coarsest / 2**refinement, 1), 1)
-        # Steps are whole numbers. So that sizes have no gaps, a fraction leaves the last rows with outliers only.
+        # Steps are whole. So that sizes have no gaps, a fraction leaves the last rows with outliers only.
         aim, rows = tile.colour.copy(), np.s_[round(len(base) * max(1 - 4 * surplus / step, 0)) :]
         aim[rows] = np.where(np.abs(aim[rows].astype(int) - base[rows]) > coarsest / 2, aim[rows], base[rows])
         return tile.with_correction(layer, base, int(step), aim)
@@ -113,7 +113,7 @@ class Encoder:
         return tile.with_correction(*(self._patches(plan, tile, True) if plan else (b"", None)), step)
 
     def _best_plan(self, step: int) -> _Plan | None:
-        """How fine the patches under a correction should be, if any, depends on the picture: try a few on a piece."""
+        """How fine the patches under a correction should be, if any, varies: try a few on a piece."""
         busiest = max(self.source.tiles, key=lambda tile: tile.rough_size())
         y, x = (max(length - TRIAL_SIZE, 0) // 2 for length in busiest.colour.shape[:2])
         piece = TileSource(

@@ -12,7 +12,7 @@ from patchcodec.codec.layout import CERTAIN, PROBABILITY_BITS, SYMBOLS
 from patchcodec.codec.packing import TABLE_FRACTION_BITS
 from patchcodec.codec.tile import Tile
 from patchcodec.errors import PatchcodecError
-from patchcodec.kernels.jit import inline, inner, kernel
+from patchcodec.kernels.jit import inline, inner, kernel, wide
 from patchcodec.kernels.simd import bit_length, bits_of, element, full, load, store, total, where
 
 WORD_BITS = 16
@@ -38,7 +38,7 @@ def code_range(tile: Tile, start: int, frequency: int) -> None:
     else:
         state = frequency * (work["state"] >> PROBABILITY_BITS) + slot_of(tile) - start
         # Streams end in a spare word. A damaged one keeps reading it, and is caught by its cursor.
-        word, starved = np.int64(stream[np.uint64(min(cursor, stream.size - 1))]), state < LOWEST_STATE
+        word, starved = wide(stream[np.uint64(min(cursor, stream.size - 1))]), state < LOWEST_STATE
         work["state"] = state << WORD_BITS | word if starved else state
         work["cursor"] = cursor + starved
 
@@ -111,12 +111,12 @@ def _encode_backwards(ranges: np.ndarray) -> tuple[int, int]:
     """Code pairs of (start, frequency), writing words over the pairs already used."""
     state, first = LOWEST_STATE, ranges.size
     for i in range(ranges.size - 2, -1, -2):
-        start, frequency = np.int64(ranges[i]), np.int64(ranges[i + 1])
+        start, frequency = wide(ranges[i]), wide(ranges[i + 1])
         if state >= frequency * (LOWEST_STATE >> PROBABILITY_BITS << WORD_BITS):
             first -= 1
             ranges[first] = state & 0xFFFF
             state >>= WORD_BITS
-        whole = np.int64(np.uint64(state) // np.uint64(frequency))
+        whole = wide(np.uint64(state) // np.uint64(frequency))
         state += whole * (CERTAIN - frequency) + start
     return state, first
 

@@ -4,12 +4,11 @@ import functools
 import hashlib
 import json
 import math
-import os
 import struct
 import zlib
 from collections.abc import Mapping
 from importlib import resources
-from pathlib import Path
+from typing import Self
 
 import imagecodecs
 import numpy as np
@@ -31,10 +30,7 @@ _DEFAULT = "photos-1"
 
 
 class Model:
-    """What `train` returns, and what `encode` and `decode` take as `model`.
-
-    `id` is a hash of everything that a decoder reads. Images name their model by it.
-    """
+    """The arrays in the bytes of a model file. `id` is a hash of everything that a decoder reads."""
 
     def __init__(self, data: bytes) -> None:
         if len(data) > MAX_MODEL_BYTES:
@@ -50,7 +46,7 @@ class Model:
         self.id = _id_of(data)
         self._base = None if base_id == _NO_BASE else shipped_model(base_id.hex())
         part = data[_HEAD.size : self._decoder_end]
-        self.arrays = _unpack(part, self._base.arrays if self._base else {})
+        self.arrays: Arrays = _unpack(part, self._base.arrays if self._base else {})
         check_decoder_arrays(self.arrays)
 
     @functools.cached_property
@@ -66,7 +62,7 @@ class Model:
     @classmethod
     def from_arrays(
         cls, arrays: Mapping[str, np.ndarray], base: "Model | None" = None, level: int = 19
-    ) -> "Model":
+    ) -> Self:
         """A model of int16 arrays. With a shipped model as `base`, it holds only what differs from that."""
         search = {name: array for name, array in arrays.items() if name.startswith(_SEARCH_ONLY)}
         decoder = {name: array for name, array in arrays.items() if name not in search}
@@ -75,24 +71,14 @@ class Model:
         return cls(_sealed(head + part + _pack(search, base.search_arrays if base else {}, level)))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Model":
+    def from_bytes(cls, data: bytes) -> Self:
         return cls(bytes(data))
 
     def to_bytes(self, decoder_only: bool = False) -> bytes:
         return _sealed(self._data[: self._decoder_end]) if decoder_only else self._data
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
-        with Path(path).open("rb") as file:
-            return cls(file.read(MAX_MODEL_BYTES + 1))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        from patchcodec.files.atomic import write_atomic
-
-        write_atomic(Path(path), self._data)
-
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes]]:
-        return Model, (self._data,)
+        return type(self), (self._data,)
 
     def __repr__(self) -> str:
         return f"<patchcodec.Model {self.id}, {len(self._data)} bytes>"
@@ -143,7 +129,7 @@ def _pack(arrays: Arrays, base: Arrays, level: int) -> bytes:
 def _unpack(part: bytes, base: Arrays) -> Arrays:
     arrays = dict(base)
     try:
-        content = imagecodecs.zstd_decode(part, out=np.empty(MAX_MODEL_BYTES, np.uint8))
+        content = imagecodecs.zstd_decode(part, out=np.empty(MAX_MODEL_BYTES, np.uint8).data)
         line, _, body = bytes(content).partition(b"\n")
         at = 0
         for name, shape in json.loads(line).items():

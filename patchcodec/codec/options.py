@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +24,9 @@ def check_model(model: object) -> None:
         )
 
 
-def _check_number(name: str, value: object, kind: type, low: float, high: float = math.inf) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, kind)
-        or not low <= value <= high
-        or value == math.inf
-    ):  # type: ignore[operator]
+def _check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
+    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and value != math.inf):
         span = f"from {low} up" if high == math.inf else f"from {low} to {high}"
         raise PatchcodecError(f"{name} must be a {'whole ' * (kind is Integral)}number {span}, not {value!r}")
 
@@ -50,11 +47,11 @@ class Options:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        ranges = {
+        ranges: dict[str, tuple[type, float, float]] = {
             "quality": (Real, 0, 100),
-            "size": (Integral, 1),
-            "psnr": (Real, 0),
-            "max_error": (Integral, 0),
+            "size": (Integral, 1, math.inf),
+            "psnr": (Real, 0, math.inf),
+            "max_error": (Integral, 0, math.inf),
             "components": (Integral, 1, MAX_COMPONENTS),
         }
         given = [name for name in ranges if getattr(self, name) is not None]

@@ -41,7 +41,7 @@ def _padded(matrices: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
 
 def in_bands(matrices: np.ndarray, inputs_multiple: int = INPUT_MULTIPLE) -> np.ndarray:
-    """Reorder (member, output, input) so that each band reads its weights in one run, two inputs at a time."""
+    """Reorder (member, output, input) so that a band reads its weights in one run, by pairs of inputs."""
     padded = _padded(matrices, BAND, inputs_multiple)
     count, outputs, inputs = padded.shape
     pairs = padded.view(np.int32).reshape(count, outputs // BAND, BAND, inputs // 2)
@@ -94,7 +94,7 @@ def aligned(parts: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
 def pack(model: Model, for_search: bool) -> Packed:
     arrays, work = model.arrays, np.zeros(1, tile.WORK)
     search = model.search_arrays if for_search else {}
-    matrices = {}
+    matrices: dict[tuple[int, int], np.ndarray] = {}
     for level, size in enumerate(SIZES):
         if classes := class_count(arrays, size):
             work["classes"][0, level], work["kept"][0, level] = classes, arrays[f"{size}.basis"].shape[1]

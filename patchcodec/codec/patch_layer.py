@@ -1,6 +1,7 @@
 """A tile's layer of patches: a filter strength for each plane, then the entropy-coded stream."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from patchcodec.codec import entropy
 from patchcodec.codec import tile as fields
 from patchcodec.codec.colour import to_pixels
 from patchcodec.codec.container import Box, Header, Patches
-from patchcodec.codec.filter import Decoded, apply_filter, best_strengths, fill_margins
+from patchcodec.codec.filter import apply_filter, best_strengths
+from patchcodec.codec.filter_input import Decoded, fill_margins
 from patchcodec.codec.layout import BLOCK, CELL, OCTAVE
 from patchcodec.codec.model import Model
 from patchcodec.codec.packing import pack, start_tile
@@ -68,9 +70,16 @@ def render(
 
 def list_patches(tile: Decoded, box: Box) -> np.ndarray:
     cells = tile.cells[:, CELL_MARGIN:, CELL_MARGIN:][:, : tile.height // CELL, : tile.width // CELL]
-    plane, row, column = np.indices(cells.shape[:3])
+    plane, row, column = np.indices(cells.shape[:3], np.int64)
     size = BLOCK >> (cells[..., fields.DEPTH] // OCTAVE)
     y, x = row * CELL, column * CELL
-    columns = plane, y + box.y, x + box.x, size, cells[..., fields.COUNT], cells[..., fields.BITS]
+    columns: tuple[Any, ...] = (
+        plane,
+        y + box.y,
+        x + box.x,
+        size,
+        cells[..., fields.COUNT],
+        cells[..., fields.BITS],
+    )
     is_corner = (y % size == 0) & (x % size == 0)
     return np.rec.fromarrays([values[is_corner] for values in columns], PATCH).view(np.ndarray)

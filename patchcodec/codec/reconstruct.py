@@ -8,7 +8,6 @@ from patchcodec.codec.layout import (
     BLOCK,
     BLOCK_CELLS,
     CALM_RANK,
-    CELL,
     NEXT_STATE,
     OCTAVE,
     SAMPLE_LIMIT,
@@ -16,8 +15,17 @@ from patchcodec.codec.layout import (
     WEIGHT_BITS,
 )
 from patchcodec.codec.network import INT16_MAX, component_step
-from patchcodec.codec.tile import CELL_FIELDS, Node, Tile, cell_at, first_index, matrix_of, sample_at
-from patchcodec.kernels.jit import inline, inner
+from patchcodec.codec.tile import (
+    CELL_FIELDS,
+    Node,
+    Tile,
+    cell_at,
+    copy_square,
+    first_index,
+    matrix_of,
+    window_at,
+)
+from patchcodec.kernels.jit import inline, inner, wide
 from patchcodec.kernels.simd import Lanes, astype, load, store
 
 _TRANSITIONS = np.array(NEXT_STATE)
@@ -61,7 +69,7 @@ def _add_components(tile: Tile, node: Node, kind: int, count: int) -> int:
     positions = matrix_of(tile, node.level, fields.POSITIONS, kind).start
     state = amplitudes = 0
     for i in range(count):
-        index = np.int64(tile.indices[np.uint64(first + i)])
+        index = wide(tile.indices[np.uint64(first + i)])
         if index:
             amplitude = amplitude_of(abs(index), state & 1)
             coarseness = weights[positions + i * fields.POSITION_ROW + fields.COARSENESS]
@@ -103,14 +111,7 @@ def paint(tile: Tile, node: Node, kind: int, count: int) -> None:
             band,
             descale(load(work["sums"], band, BAND) + base, WEIGHT_BITS, -SAMPLE_LIMIT, SAMPLE_LIMIT),
         )
-    origin = sample_at(tile.planes, node.plane, node.y, node.x)
-    for column in range(0, size, CELL):
-        for row in range(size):
-            store(
-                tile.planes,
-                origin + row * tile.planes.shape[2] + column,
-                load(samples, row * size + column, CELL),
-            )
+    copy_square(size, (samples, 0, size), window_at(tile.planes, node.plane, node.y, node.x))
     samples[fields.ACTIVITY] = _density(amplitudes, node.level)
     samples[fields.EXTENT] = _density(count, node.level)
     samples[fields.CLASS], samples[fields.COUNT] = kind, count

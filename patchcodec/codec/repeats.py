@@ -3,42 +3,53 @@
 import numpy as np
 
 from patchcodec.codec.copies import AS_LEFT, SPELLED_OUT, Offset, borrowed_offset, can_copy
-from patchcodec.codec.fixed import exp2
+from patchcodec.codec.fixed import BAND, exp2
 from patchcodec.codec.layout import BLOCK, CELL, TYPICAL_COARSENESS
 from patchcodec.codec.network import component_step
 from patchcodec.codec.tile import MARGIN, Node, Tile, sample_at
 from patchcodec.codec.trellis import UNREACHABLE, Search
-from patchcodec.kernels.jit import inner, kernel
-from patchcodec.kernels.simd import astype, element, full, load, total
+from patchcodec.kernels.jit import inline, inner, kernel, wide
+from patchcodec.kernels.simd import Lanes, astype, bits_of, element, full, load, store, total
 
 NO_LINKS = np.zeros((0, 0), np.int32)
 FLAT_SHARE = 0.1  # of the cells: a photo has fewer that are exactly flat, and is not searched
 REPEAT_SHARE = 0.05  # of the other cells: with fewer that are repeats, copies do not pay for their flags
 BORROWED_BITS, SPELLED_OUT_BITS = 2.0, 18.0
-_HASH_BITS = 20
+_HASH_BITS = 18
 _ACROSS, _DOWN = 0x9E3779B1, 0x85EBCA6B  # odd multipliers that mix well
+
+
+@inline
+def _hash(values: np.ndarray, at: int, stride: int, multiplier: int) -> Lanes:
+    """Of six values, for a band of places at once."""
+    mixed = full(BAND, 0, np.int32)
+    for i in range(CELL):
+        mixed = (mixed + astype(load(values, at + i * stride, BAND), np.int32)) * multiplier
+    return mixed
 
 
 @kernel
 def _link_squares(plane: np.ndarray, runs: np.ndarray, latest: np.ndarray, links: np.ndarray) -> None:
-    """A square's link is the flat offset of an earlier one with the same hash, or 0. Squares of stripes get none."""
-    rows, columns = plane.shape
-    for y in range(MARGIN, rows - MARGIN):
-        for x in range(MARGIN, columns - MARGIN):
-            run = 0
-            for i in range(CELL):
-                run = (run + plane[y, x + i]) * _ACROSS
-            runs[y, x] = run
-    for y in range(MARGIN, rows - MARGIN - CELL + 1):
-        for x in range(MARGIN, columns - MARGIN - CELL + 1):
-            square, striped = 0, True
-            for i in range(CELL):
-                square = (square + runs[y + i, x]) * _DOWN
-                striped &= runs[y + i, x] == runs[y, x]
-            if not striped:
-                slot = square >> 24 & ((1 << _HASH_BITS) - 1)
-                earlier, latest[slot] = latest[slot], y * columns + x
-                links[y, x] = earlier * (element(runs, earlier) == runs[y, x])
+    """A square's link is the flat offset of an earlier one with the same hash, or 0.
+
+    Squares whose rows are all alike get none: they are everywhere, and cheap to code anyway.
+    """
+    columns = plane.shape[1]
+    first, end = MARGIN * columns, plane.size - MARGIN * columns
+    for at in range(first, end, BAND):
+        store(runs, at, _hash(plane, at, 1, _ACROSS))
+    flat_links = links.reshape(-1)
+    for at in range(first, end, BAND):
+        squares = _hash(runs, at, columns, _DOWN)
+        striped = bits_of(squares == _hash(runs, at, 0, _DOWN))
+        if striped == (1 << BAND) - 1:
+            continue
+        store(runs, 0, squares >> (32 - _HASH_BITS) & ((1 << _HASH_BITS) - 1))  # the margin serves as scratch
+        for lane in range(BAND):
+            if not striped >> lane & 1:
+                slot = element(runs, lane)
+                earlier, latest[slot] = latest[slot], at + lane
+                flat_links[at + lane] = earlier * (element(runs, earlier) == element(runs, at + lane))
 
 
 def link_repeats(plane: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -86,7 +97,7 @@ def best_copy(tile: Tile, search: Search, node: Node) -> tuple[float, Offset]:
     span, fee = (BLOCK >> node.level) // CELL, price * SPELLED_OUT_BITS
     for cell in range(span * span):
         y, x = node.y + MARGIN + cell // span * CELL, node.x + MARGIN + cell % span * CELL
-        link = np.int64(search.links[y, x])
+        link = wide(search.links[y, x])
         for _ in range(search.scratch["copy_tries"] // span):
             if link == 0 or best <= fee:
                 break
@@ -94,5 +105,5 @@ def best_copy(tile: Tile, search: Search, node: Node) -> tuple[float, Offset]:
             cost = fee + _copy_error(tile, search, node, offset, best - fee)
             if cost < best:
                 best, best_offset = cost, offset
-            link = np.int64(element(search.links, link))
+            link = wide(element(search.links, link))
     return (best / scale if best < UNREACHABLE else best), best_offset

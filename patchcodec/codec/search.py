@@ -13,15 +13,15 @@ from patchcodec.codec import tile as fields
 from patchcodec.codec.context import observe
 from patchcodec.codec.copies import paint_copy
 from patchcodec.codec.fixed import BAND, LANES, descale, exp2, log2, product
-from patchcodec.codec.layout import BINS, BLOCK, CELL, CERTAIN, CONTEXT_LINES, OCTAVE, WEIGHT_BITS
+from patchcodec.codec.layout import BLOCK, CERTAIN, CONTEXT_LINES, OCTAVE, WEIGHT_BITS
 from patchcodec.codec.model import Model
 from patchcodec.codec.network import INT16_MAX, component_step, run_network, split_chance, weigh_classes
 from patchcodec.codec.reconstruct import paint, predict
 from patchcodec.codec.repeats import NO_LINKS, best_copy
-from patchcodec.codec.syntax import ESCAPE, uncoded_bits
+from patchcodec.codec.syntax import ESCAPE, UNCODED_BITS
 from patchcodec.codec.tile import BUFFER, Node, Tile, block_node, can_split, child_of, is_inside, matrix_of
 from patchcodec.codec.trellis import PRICED_MAGNITUDES, SEARCH, UNREACHABLE, Search, quantise
-from patchcodec.kernels.jit import inline, inner, kernel
+from patchcodec.kernels.jit import inline, inner, kernel, wide
 from patchcodec.kernels.simd import astype, bit_length, bits_of, full, gather, largest, load, store, total
 
 QUIET_RUN = 16  # after so many components that are too small to code, the rest are not even computed
@@ -50,17 +50,14 @@ def _bits(chance: int, whole: int) -> float:
 @inner
 def take_patch(tile: Tile, search: Search, node: Node) -> int:
     """Put the node's samples, less the `base` level, in `patch` and after `context`. Return their end."""
-    size, source, patch = BLOCK >> node.level, search.source, search.scratch["patch"]
-    origin, base = fields.sample_at(source, node.plane, node.y, node.x), tile.work["base"]
-    for column in range(0, size, CELL):
-        for row in range(size):
-            store(
-                patch, row * size + column, load(source, origin + row * source.shape[2] + column, CELL) - base
-            )
-    store(patch, size * size, full(BAND, 0, np.int16))
+    size, patch = BLOCK >> node.level, search.scratch["patch"]
+    fields.copy_square(size, fields.window_at(search.source, node.plane, node.y, node.x), (patch, 0, size))
     first = CONTEXT_LINES * (CONTEXT_LINES + 3 * size)
     for band in range(0, size * size, BAND):
-        store(tile.work["context"], first + band, load(patch, band, BAND))
+        samples = load(patch, band, BAND) - tile.work["base"]
+        store(patch, band, samples)
+        store(tile.work["context"], first + band, samples)
+    store(patch, size * size, full(BAND, 0, np.int16))
     return first + size * size
 
 
@@ -137,7 +134,7 @@ def _analyse(tile: Tile, search: Search, node: Node, kind: int) -> tuple[float, 
             length = done + bit_length(large)
         done = min(done + BAND, kept)
     # What was not computed is weighed by the step that those components have on average.
-    tail = np.int64(tile.weights[positions + done * fields.POSITION_ROW + fields.TAIL])
+    tail = wide(tile.weights[positions + done * fields.POSITION_ROW + fields.TAIL])
     rest = max(energy - total(seen), 0) * (256 / exp2(component_step(tile, node, tail))) ** 2
     return total(weighted) + (rest if done < area else 0), length
 
@@ -263,7 +260,7 @@ def search_tile(tile: Tile, search: Search) -> None:
 
 def magnitude_bits(chances: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
     """The bits of each magnitude and its sign under each table, from the tables' chances."""
-    uncoded = np.array([uncoded_bits.py_func(table % BINS) for table in range(len(chances))])[:, None]
+    uncoded = np.resize(UNCODED_BITS, len(chances))[:, None]
     high = magnitudes >> uncoded
     escape = (high >= ESCAPE) * (ESCAPE_LENGTH_BITS + np.log2(np.maximum(high - ESCAPE, 0) + 1) // 1)
     return (

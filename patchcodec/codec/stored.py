@@ -49,7 +49,7 @@ def load_samples(data: bytes, shape: tuple[int, int, int], dtype: type[np.unsign
     try:
         if not data.startswith(_WEBP_SIGNATURE):
             out = np.zeros(shape[:2] if shape[2] == 1 else shape, dtype)
-            return imagecodecs.jpegxl_decode(data, numthreads=1, out=out).reshape(shape)
+            return imagecodecs.jpegxl_decode(data, keeporientation=True, numthreads=1, out=out).reshape(shape)
         chunk = b"WEBP" + _WEBP_TAG + len(data).to_bytes(4, "little") + data
         file = b"RIFF" + len(chunk).to_bytes(4, "little") + chunk
         return imagecodecs.webp_decode(file, hasalpha=False, out=np.zeros((*shape[:2], 3), dtype))[
@@ -60,7 +60,7 @@ def load_samples(data: bytes, shape: tuple[int, int, int], dtype: type[np.unsign
 
 
 def rough_size(samples: np.ndarray) -> float:
-    """The bytes that a quick general compressor needs, from a sample of rows. Repeats make it far less than a photo's."""
+    """The bytes that a quick general compressor needs, judging by a sample of rows."""
     rows = samples[np.arange(len(samples)) // _SAMPLED_ROWS % 8 == 0]
     trials = rows, np.diff(rows, axis=1, prepend=rows[:, :1])
     return (

@@ -21,7 +21,7 @@ from patchcodec.codec.network import (
 )
 from patchcodec.codec.reconstruct import amplitude_of, next_state, paint, predict
 from patchcodec.codec.tile import Node, Tile, block_node, can_split, cell_at, child_of, first_index, is_inside
-from patchcodec.kernels.jit import inline, inner, kernel
+from patchcodec.kernels.jit import inline, inner, kernel, wide
 from patchcodec.kernels.simd import (
     add_saturating,
     bit_length,
@@ -40,10 +40,7 @@ _LINE = 32  # weights in a cache line
 _ROWS_AHEAD = 4
 MOST_SYMBOLS = 7  # per sample: a stop, a magnitude in four parts, a sign, and a share of the patch's own
 
-
-@inline
-def uncoded_bits(scale_bin: int) -> int:
-    return max(scale_bin - layout.UNSHIFTED_BINS, 0) // layout.BINS_PER_OCTAVE
+UNCODED_BITS = np.maximum(np.arange(BINS) - layout.UNSHIFTED_BINS, 0) // layout.BINS_PER_OCTAVE  # by bin
 
 
 @inner
@@ -54,7 +51,7 @@ def _code_escape(tile: Tile, excess: int) -> int:
 
 @inline
 def _code_magnitude(tile: Tile, magnitude: int, tables: int, scale_bin: int) -> int:
-    bits = uncoded_bits(scale_bin)
+    bits = UNCODED_BITS[np.uint64(scale_bin)]
     high = code_symbol(tile, min(magnitude >> bits, ESCAPE), tables + scale_bin, tile.work["pace"])
     if high == ESCAPE:
         high += _code_escape(tile, (magnitude >> bits) - ESCAPE)
@@ -76,15 +73,15 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
         for line in range(2):
             prefetch(weights, row + _ROWS_AHEAD * fields.POSITION_ROW + line * _LINE)
         if may_stop:
-            said = np.int64(total(pair_products(recalled, load(weights, row + fields.TO_STOP, MEMORY))))
-            if code_stop(tile, i == count, to_bin(said, np.int64(weights[row + fields.STOP_BIAS]))):
+            said = wide(total(pair_products(recalled, load(weights, row + fields.TO_STOP, MEMORY))))
+            if code_stop(tile, i == count, to_bin(said, wide(weights[row + fields.STOP_BIAS]))):
                 return i
         if i == kept:
             break
-        said = np.int64(total(pair_products(recalled, load(weights, row + fields.TO_SCALE, MEMORY))))
+        said = wide(total(pair_products(recalled, load(weights, row + fields.TO_SCALE, MEMORY))))
         scale_bin, index = (
             to_bin(said, scale_bias(tile, node, row)),
-            np.int64(tile.indices[np.uint64(first + i)]),
+            wide(tile.indices[np.uint64(first + i)]),
         )
         magnitude = _code_magnitude(tile, abs(index), table_group(i) + (state & 1) * BINS, scale_bin)
         row += fields.POSITION_ROW
@@ -92,7 +89,7 @@ def _code_indices(tile: Tile, node: Node, kind: int, count: int) -> int:
         if may_stop:
             for line in range(0, 5 * _LINE, _LINE):
                 prefetch(weights, basis.start + i * basis.inputs + line)
-            negative = code_bits(tile, np.int64(index < 0), 1)
+            negative = code_bits(tile, wide(index < 0), 1)
             news = news_of(amplitude_of(magnitude, state & 1))
             memory = add_saturating(memory, load(weights, row + fields.TO_MEMORY, MEMORY) * news)
         tile.indices[np.uint64(first + i)] = -magnitude if negative else magnitude
@@ -119,9 +116,9 @@ def _code_node(tile: Tile, node: Node) -> bool:
         return True
     if not (work["has_copies"] and code_copy(tile, node)):
         kind = code_weighted(
-            tile, np.int64(element(cells, cell + fields.CLASS)), classes, weigh_classes(tile, node.level)
+            tile, wide(element(cells, cell + fields.CLASS)), classes, weigh_classes(tile, node.level)
         )
-        count = _code_indices(tile, node, kind, np.int64(element(cells, cell + fields.COUNT)))
+        count = _code_indices(tile, node, kind, wide(element(cells, cell + fields.COUNT)))
         if not work["writing"]:  # a writer's search has painted the patch already
             predict(tile, node, kind)
             paint(tile, node, kind, count)
@@ -148,10 +145,10 @@ def _code_block_steps(tile: Tile) -> None:
     steps, wrap = tile.work["block_steps"], layout.BLOCK_STEP_CHOICES - 1
     for row in range(tile.planes.shape[1] // BLOCK - 2):
         for column in range(tile.planes.shape[2] // BLOCK - 2):
-            above = np.int64(steps[row - 1, column]) if row else 0
-            left = np.int64(steps[row, column - 1]) if column else above
+            above = wide(steps[row - 1, column]) if row else 0
+            left = wide(steps[row, column - 1]) if column else above
             expected = (left + above) >> 1 if row else left
-            change = (np.int64(steps[row, column]) - expected) & wrap
+            change = (wide(steps[row, column]) - expected) & wrap
             change = code_symbol(tile, change, fields.BLOCK_STEP_TABLE, FLAT_PACE)
             steps[row, column] = (expected + change) & wrap
 

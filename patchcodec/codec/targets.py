@@ -62,7 +62,7 @@ def _fit_size(encoder: Encoder, size: int) -> bytes:
 
 
 def _reach_psnr(encoder: Encoder, psnr: float) -> bytes:
-    """The smallest file whose colour channels have at least this PSNR, with the depth's largest value as peak."""
+    """The smallest file whose colour has at least this PSNR, with the depth's largest value as peak."""
     header, options = encoder.header, encoder.options
 
     def surplus(data: bytes) -> float:

@@ -21,7 +21,7 @@ _INFLOW = 1 / 32  # per octave of news: the memory's sum must not saturate
 
 
 class Textbook:
-    """What is learnt from one image. The model depends on the steps too, as it predicts the indices' sizes."""
+    """What is learnt from one image. The model also depends on the steps: it predicts indices' sizes."""
 
     def __init__(
         self, pixels: np.ndarray, colour: Colour, components: int, basis: np.ndarray | None = None

@@ -8,6 +8,7 @@ from patchcodec.codec import layout
 from patchcodec.codec.fixed import Matrix
 from patchcodec.codec.layout import BINS, BLOCK, BLOCK_CELLS, CELL, LEVELS, PLANES, SYMBOLS
 from patchcodec.kernels.jit import inline
+from patchcodec.kernels.simd import load, store
 
 # Planes have a margin: zeros while a tile is coded, then the neighbouring tiles' samples for the filter.
 MARGIN = BLOCK
@@ -71,6 +72,11 @@ WORK = np.dtype(
     ],
     align=True,
 )
+
+Window = tuple[
+    np.ndarray, int, int
+]  # an array, the flat offset of a square in it, and the stride of its rows
+_MIDDLE = layout.SIZES[1]
 
 
 class Tile(NamedTuple):
@@ -163,3 +169,22 @@ def is_inside(tile: Tile, y: int, x: int) -> bool:
 def can_split(tile: Tile, level: int) -> bool:
     classes = tile.work["classes"]
     return level < LEVELS - 1 and (classes[level + 1] > 0 or classes[level] == 0)
+
+
+@inline
+def copy_square(size: int, source: Window, target: Window) -> None:
+    """Vectors have constant lengths, so each size of patch has its own branch."""
+    (from_array, from_at, from_stride), (to_array, to_at, to_stride) = source, target
+    for _ in range(size):
+        if size == BLOCK:
+            store(to_array, to_at, load(from_array, from_at, BLOCK))
+        elif size == _MIDDLE:
+            store(to_array, to_at, load(from_array, from_at, _MIDDLE))
+        else:
+            store(to_array, to_at, load(from_array, from_at, CELL))
+        from_at, to_at = from_at + from_stride, to_at + to_stride
+
+
+@inline
+def window_at(planes: np.ndarray, plane: int, y: int, x: int) -> Window:
+    return planes, sample_at(planes, plane, y, x), planes.shape[2]

@@ -14,7 +14,7 @@ from patchcodec.codec.layout import BINS, LEVELS, MEMORY, NEXT_STATE
 from patchcodec.codec.network import first_memory, news_of, scale_bias, table_group, to_bin
 from patchcodec.codec.reconstruct import amplitude_of
 from patchcodec.codec.tile import BUFFER, Node, Tile, matrix_of
-from patchcodec.kernels.jit import inline, inner
+from patchcodec.kernels.jit import inline, inner, wide
 from patchcodec.kernels.simd import (
     Lanes,
     add_saturating,
@@ -103,7 +103,7 @@ def _recall(tile: Tile, search: Search, row: int, came_from: Lanes, news: Lanes)
 
 
 @inline
-def _price(search: Search, magnitude: Lanes, amplitude: Lanes, size: float, tables: Lanes) -> Lanes:
+def _price(search: Search, magnitude: Lanes, amplitude: Lanes, size: np.float32, tables: Lanes) -> Lanes:
     """What a magnitude costs in bits, less the squared error that it saves."""
     bits = gather(
         search.rates, tables * PRICED_MAGNITUDES + min(magnitude, PRICED_MAGNITUDES - 1) + MAGNITUDE_RATES
@@ -130,7 +130,7 @@ def _walk_forward(tile: Tile, search: Search, node: Node, kind: int, length: int
     news = end_counts = full(STATES, 0, np.int32)
     for i in range(length + 1):
         scale, stop = _recall(tile, search, row, came_from, news)
-        odds = to_bin(stop, np.int64(tile.weights[row + fields.STOP_BIAS]))
+        odds = to_bin(stop, wide(tile.weights[row + fields.STOP_BIAS]))
         stopped = where(may_stop, costs + gather(search.rates, odds) * price, UNREACHABLE)
         end_counts, end_costs = where(stopped < end_costs, i, end_counts), min(stopped, end_costs)
         if i == length:
@@ -147,9 +147,7 @@ def _walk_forward(tile: Tile, search: Search, node: Node, kind: int, length: int
         is_odd = by_odd < by_even
         costs, came_from = min(by_odd, by_even), where(is_odd, from_odd, from_even)
         if size > 2 * PRICED_MAGNITUDES:
-            costs += (
-                price * np.float32(news_of(np.int64(size) // (2 * PRICED_MAGNITUDES)) - 8) / np.float32(6)
-            )
+            costs += price * np.float32(news_of(wide(size) // (2 * PRICED_MAGNITUDES)) - 8) / np.float32(6)
         news = where(is_odd, permute(news_of(odd_steps), from_odd), permute(news_of(even_steps), from_even))
         magnitude = where(is_odd, permute(odd, from_odd), permute(even, from_even))
         may_stop = magnitude > 0
@@ -172,7 +170,7 @@ def quantise(tile: Tile, search: Search, node: Node, kind: int, length: int) -> 
     for other in range(1, STATES):
         if scratch["end_costs"][other] < scratch["end_costs"][state]:
             state = other
-    cost, count = scratch["end_costs"][state], np.int64(scratch["end_counts"][state])
+    cost, count = scratch["end_costs"][state], wide(scratch["end_counts"][state])
     for i in range(count - 1, -1, -1):
         magnitude = scratch["magnitudes"][i, state]
         scratch["indices"][i] = -magnitude if scratch["coefficients"][i] < 0 else magnitude

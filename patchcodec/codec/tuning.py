@@ -49,7 +49,7 @@ CALM_VARIANCE = 20 * 8**2  # in squared plane samples: below it, a block counts 
 
 
 def tune_for(name: str, planes: int) -> Tune:
-    """A colour image's first plane is its brightness times the root of 3; grey gets the same quality of that."""
+    """Colour's first plane is its brightness times the root of 3; grey gets as fine a step for that."""
     return TUNES[name]._replace(first_step=TUNES[name].first_step - math.log2(3 / planes) / 2)
 
 

@@ -8,7 +8,7 @@ import scipy.special
 
 from patchcodec.codec import layout
 from patchcodec.codec.layout import BINS, BINS_PER_OCTAVE, CERTAIN, OCTAVE, SYMBOLS, WEIGHT_BITS
-from patchcodec.codec.syntax import uncoded_bits
+from patchcodec.codec.syntax import UNCODED_BITS
 
 # With the memory as real numbers, news in octaves, a coefficient's scale in octaves and the odds of stopping
 # in bits, these turn weights and biases into integers.
@@ -24,7 +24,7 @@ _DEGREES_OF_FREEDOM = 5
 
 @functools.cache
 def magnitude_chances(count: int) -> np.ndarray:
-    """(quantiser, bin, magnitude): the chances of the first `count` magnitudes, the last standing for all others.
+    """By (quantiser, bin, magnitude), the chances of `count` magnitudes. The last stands for all larger.
 
     Coefficients are taken to follow Student's t, and the quantiser to round down a little.
     """
@@ -36,11 +36,11 @@ def magnitude_chances(count: int) -> np.ndarray:
 
 
 def first_tables() -> tuple[np.ndarray, np.ndarray]:
-    """The chances of each symbol under each magnitude table, and of stopping in each bin, before any counting."""
+    """The chances of each symbol in each table, and of stopping in each bin, before any counting."""
     chances = magnitude_chances(1024)
     symbols = np.empty((2, BINS, SYMBOLS))
     for scale_bin in range(BINS):
-        firsts = np.arange(SYMBOLS) << uncoded_bits.py_func(scale_bin)
+        firsts = np.arange(SYMBOLS) << UNCODED_BITS[scale_bin]
         symbols[:, scale_bin] = np.add.reduceat(chances[:, scale_bin], firsts, axis=1)
     odds = 2 ** ((np.arange(BINS) + 0.5) / BINS_PER_BIT - EVEN_ODDS)
     return np.tile(symbols.reshape(-1, SYMBOLS), (layout.POSITION_GROUPS, 1)), odds / (1 + odds)

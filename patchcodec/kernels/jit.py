@@ -15,11 +15,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import caching
 from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Inside kernels: an integer of any width as 64 bits, so that a callee compiles for one type only.
+wide = cast(Callable[[Any], int], np.int64)
 
 
 @functools.cache
@@ -29,7 +33,7 @@ def _sources_digest(folder: Path) -> str:
         path.read_bytes() for home in (folder, Path(__file__).parent) for path in sorted(home.glob("*.py"))
     ]
     kernels = b"".join(source for source in sources if b"numba" in source or b"kernels.jit" in source)
-    return hashlib.sha256(kernels + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:16]
+    return hashlib.sha256(kernels + repr(vars(numba.config)["BOUNDSCHECK"]).encode()).hexdigest()[:16]
 
 
 @functools.cache
@@ -80,11 +84,11 @@ class _Cache(caching.FunctionCache):
 # Kernels never allocate: their callers hand them buffers. That lets us turn reference counting off,
 # which would otherwise cost atomic operations for every array in every state tuple at every call.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_REORDER_FLOATS = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS["fastmath"] = {"reassoc", "contract", "nsz", "arcp"}  # nothing that a decoder computes is a float
 
 
-def _compile(function: Callable[..., Any], **options: bool) -> Any:
-    compiled = numba.njit(fastmath=_REORDER_FLOATS, **_OPTIONS, **options)(function)
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
     # Left alone, numba would compile a function again for every constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)

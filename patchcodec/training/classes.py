@@ -35,7 +35,7 @@ def rows_of_class(samples: Samples, size: int, kind: int, stored: int) -> np.nda
 
 
 def scatter(rows: np.ndarray, size: int, fit: Fit | None) -> np.ndarray:
-    """The rows' scatter matrix. Each counts by the inverse of its own variance, or strong edges would own it."""
+    """The rows' scatter matrix. Each counts by the inverse of its variance, or edges would own it."""
     context, patch = np.hsplit(rows, [context_length(size)])
     if fit is None:
         variance = patch.var(1) + FLOOR

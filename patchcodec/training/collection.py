@@ -21,6 +21,7 @@ from patchcodec.codec.shapes import filter_layers
 from patchcodec.codec.source import checked_pixels
 from patchcodec.codec.tuning import tune_for
 from patchcodec.errors import PatchcodecError
+from patchcodec.files.model_file import Model as ModelFile
 from patchcodec.threads import Progress, run_jobs, thread_count
 from patchcodec.training.classes import RunningClasses
 from patchcodec.training.filter_examples import filter_example
@@ -50,7 +51,7 @@ Piece = tuple[np.ndarray, Colour]
 class Training:
     """A model, and what it did for the images that were held aside, at default settings and equal PSNR."""
 
-    model: Model
+    model: ModelFile
     images: int
     held_aside: int
     saving: float  # as a share of the bytes
@@ -139,11 +140,14 @@ def _busiest_classes(model: Model, samples: Sequence[Samples]) -> list[list[int]
     return chosen
 
 
-def _adapt(pieces: Sequence[Piece], random: np.random.Generator, threads: int, progress: Progress) -> Model:
+def _adapt(
+    pieces: Sequence[Piece], random: np.random.Generator, threads: int, progress: Progress
+) -> ModelFile:
     base = model = default_model()
     parameters, own = from_model(base), None
+    shapes = {size: base.arrays[f"{size}.reduce"].shape for size in SIZES}
     levels = [
-        RunningClasses(size, *base.arrays[f"{size}.reduce"].shape[:2], SCATTER_MEMORY) for size in SIZES
+        RunningClasses(size, stored, rank, SCATTER_MEMORY) for size, (stored, rank, _) in shapes.items()
     ]
     for done in range(ROUNDS):
         samples = gather_samples(model, _exercises(pieces, random), BREADTH, threads)
@@ -161,7 +165,7 @@ def _adapt(pieces: Sequence[Piece], random: np.random.Generator, threads: int, p
         progress(done + 1, STEPS)
     examples = run_jobs(functools.partial(filter_example, model), _exercises(pieces, random), threads)
     layers = tune_filter(filter_layers(base.arrays, 1), examples, random)
-    return Model.from_arrays(
+    return ModelFile.from_arrays(
         to_arrays(parameters, base) | {f"filter1.{i}": a for i, a in enumerate(layers)}, base
     )
 
@@ -206,7 +210,7 @@ def adapt(
 
 def train(
     images: Iterable[np.ndarray], seed: int = 0, threads: int | None = None, progress: Progress | None = None
-) -> Model:
+) -> ModelFile:
     """Adapt the default model to a collection. What that saves is logged, and `patchcodec.adapt` returns it.
 
     Args:

@@ -48,7 +48,7 @@ def draw_exercises(photos: Sequence[np.ndarray], count: int, random: np.random.G
     exercises = []
     for index in random.choice(len(photos), count, p=weights / weights.sum()):
         y, x = (random.integers(length - CROP + 1) for length in photos[index].shape[:2])
-        crop = np.rot90(photos[index][y : y + CROP, x : x + CROP], random.integers(4))[
+        crop = np.rot90(photos[index][y : y + CROP, x : x + CROP], int(random.integers(4)))[
             :, :: random.choice([1, -1])
         ]
         if random.random() < LETTERED_SHARE:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from patchcodec.codec.filter import SQUARE_SAMPLES, Decoded, read_squares
+from patchcodec.codec.filter_input import SQUARE_SAMPLES, Decoded, read_squares
 from patchcodec.codec.layout import FILTER_INPUTS, PLANES
 from patchcodec.codec.model import Model
 from patchcodec.codec.patch_layer import as_decoded

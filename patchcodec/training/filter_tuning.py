@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from patchcodec.codec.filter import SQUARE_SAMPLES
+from patchcodec.codec.filter_input import SQUARE_SAMPLES
 from patchcodec.codec.layout import FILTER_INPUTS
 from patchcodec.codec.units import MATRIX_UNIT
 from patchcodec.training.filter_examples import ERROR_FLOOR, ignore_brightness

@@ -1,4 +1,4 @@
-"""Trains the filters that follow decoding. Needs torch (the `weights` extra), and uses a GPU if there is one."""
+"""Trains the filters that follow decoding. Needs torch (the `weights` extra); uses a GPU if any."""
 
 import functools
 import logging
@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from patchcodec.codec import layout
-from patchcodec.codec.filter import SQUARE_SAMPLES
+from patchcodec.codec.filter_input import SQUARE_SAMPLES
 from patchcodec.codec.layout import FILTER_INPUTS, PLANES
 from patchcodec.codec.model import Model
 from patchcodec.codec.units import MATRIX_UNIT
@@ -30,7 +30,7 @@ _log = logging.getLogger("patchcodec")
 
 
 class _Chain(torch.nn.Module):
-    """Without biases it scales with its input, so it learns in units of the step and runs in plane samples."""
+    """Having no biases it scales with its input: it learns in steps, and runs in plane samples."""
 
     def __init__(self, layers: Sequence[tuple[int, int]]) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class _Chain(torch.nn.Module):
         self.changes = torch.nn.ParameterList(
             torch.randn(shape) * 0.5 * np.prod(shape[1:]) ** -0.5 for shape in shapes
         )
-        # Inner layers start by passing their input on, which lets a deep chain learn without skip connections.
+        # Inner layers start by passing their input on, so a deep chain learns without skip connections.
         for index, shape in enumerate(shapes):
             through = torch.nn.init.dirac_(torch.empty(shape)) * (0 < index < len(shapes) - 1)
             self.register_buffer(f"through{index}", through)
@@ -115,12 +115,12 @@ class _Examples:
 def train_filters(
     model: Model, exercises: Sequence[Exercise], steps: int, batch: int, seed: int, threads: int | None = None
 ) -> dict[str, np.ndarray]:
-    """The arrays of every filter, fitted to the errors that `model` makes on these equally large exercises."""
+    """Every filter's arrays, fitted to the errors that `model` makes on these equally large exercises."""
     torch.manual_seed(seed)
     torch.backends.cudnn.benchmark = True
     device = "cuda" if torch.cuda.is_available() else "cpu"
     examples = _Examples(model, exercises, threads, device)
-    chains = torch.nn.ModuleList(map(_Chain, CHAINS.values())).to(device, memory_format=torch.channels_last)
+    chains = torch.nn.ModuleList(map(_Chain, CHAINS.values())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     rate, scores = torch.zeros((), device=device), torch.zeros(len(chains), device=device)
     groups = [{"params": chain.parameters()} for chain in chains]
     optimiser = torch.optim.Adam(groups, rate, (0.9, 0.99), fused=True, capturable=device == "cuda")
@@ -158,7 +158,7 @@ def train_filters(
 
 
 def _recorded(step: Callable[[], None]) -> Callable[[], None]:
-    """The step as a CUDA graph: these networks are so small that launching their kernels would take most of the time."""
+    """The step as a CUDA graph: launching the kernels of such small networks takes most of the time."""
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):

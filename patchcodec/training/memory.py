@@ -1,4 +1,4 @@
-"""The gradient of a patch's coefficient bits: the float twin of how the coder's memory runs, and its reverse."""
+"""The gradient of a patch's coefficient bits: the coder's memory in floats, forwards and backwards."""
 
 import functools
 import math
@@ -10,8 +10,8 @@ from patchcodec.codec import layout, units
 from patchcodec.codec.layout import BINS, BINS_PER_OCTAVE, MEMORY, OCTAVE
 from patchcodec.codec.network import news_of, table_group
 from patchcodec.codec.reconstruct import amplitude_of, next_state
-from patchcodec.codec.syntax import ESCAPE, uncoded_bits
-from patchcodec.kernels.jit import inline, kernel
+from patchcodec.codec.syntax import ESCAPE, UNCODED_BITS
+from patchcodec.kernels.jit import inline, kernel, wide
 from patchcodec.kernels.simd import Lanes, full, load, store, total, where
 from patchcodec.training.samples import Samples
 
@@ -72,7 +72,7 @@ def _backpropagate(
     stored, positions = weights.bias.shape[:2]
     width = hidden.shape[1]
     for patch in range(len(hidden)):
-        kind, count = batch.kind[patch], batch.count[patch]
+        kind, count = batch.kind[patch], batch.k[patch]
         if kind < 0:
             continue
         own = kind % stored
@@ -98,10 +98,10 @@ def _backpropagate(
                 scale_bin = _bin(
                     (total(recalled * to_scale) + weights.bias[own, i, 0] - coarser) * BINS_PER_OCTAVE
                 )
-                magnitude, quantiser = abs(np.int64(batch.indices[patch, i])), state & 1
+                magnitude, quantiser = abs(wide(batch.indices[patch, i])), state & 1
                 scale_slope = slopes[quantiser, scale_bin, min(magnitude, _MAGNITUDES - 2)]
                 table = table_group(i) + quantiser * BINS + scale_bin
-                tally.magnitudes[table, min(magnitude >> uncoded_bits(scale_bin), ESCAPE)] += 1
+                tally.magnitudes[table, min(magnitude >> UNCODED_BITS[scale_bin], ESCAPE)] += 1
                 news, state = news_of(amplitude_of(magnitude, quantiser)) / 8, next_state(state, magnitude)
             _add(gradients.memory, row + MEMORY, recalled * scale_slope)
             _add(gradients.memory, row + 2 * MEMORY, recalled * stop_slope)

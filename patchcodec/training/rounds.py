@@ -75,7 +75,7 @@ def refit(
         if len(level.step) >= FEWEST_NODES
     ]
     tallies = [tally for tally in run_jobs(lambda job: job(), [*jobs, *class_jobs], threads) if tally]
-    magnitudes, stops = (sum(counts) for counts in zip(Tally.blank(), *tallies, strict=True))
+    magnitudes, stops = (np.sum(counts, 0) for counts in zip(Tally.blank(), *tallies, strict=True))
     magnitudes += TABLE_INERTIA * parameters["magnitudes"]
     parameters["magnitudes"] = magnitudes / magnitudes.sum(1, keepdims=True)
     parameters["stops"] = (stops[:, 1] + TABLE_INERTIA * parameters["stops"]) / (stops.sum(1) + TABLE_INERTIA)

@@ -24,7 +24,7 @@ class Samples(NamedTuple):
     step: np.ndarray
     tilt: np.ndarray
     kind: np.ndarray
-    count: np.ndarray
+    k: np.ndarray  # how many indices a patch has
     indices: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "Samples":
@@ -46,7 +46,7 @@ def _fill(tile: Tile, search: Search, level: int, places: np.ndarray, samples: S
         for i in range(SIDE_FEATURES):
             samples.side[row, i] = tile.work["side"][i]
         samples.step[row] = node.step
-        for i in range(samples.count[row]):
+        for i in range(samples.k[row]):
             samples.indices[row, i] = tile.indices[first_index(tile, node) + i]
 
 
@@ -63,7 +63,7 @@ def collect(tile: Tile, search: Search, level: int) -> Samples:
         step=np.empty(len(cells), np.int32),
         tilt=np.full(len(cells), tile.work["tilt"], np.int16),
         kind=np.where(is_patch, cells[:, fields.CLASS], SPLIT),
-        count=cells[:, fields.COUNT] * is_patch,
+        k=cells[:, fields.COUNT] * is_patch,
         indices=np.zeros((len(cells), tile.work["kept"][level]), np.int16),
     )
     _fill(tile, search, level, places, samples)

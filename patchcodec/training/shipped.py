@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from patchcodec.codec.model import Model
+from patchcodec.files.model_file import Model
 from patchcodec.training.exercises import draw_exercises
 from patchcodec.training.parameters import to_arrays
 from patchcodec.training.photos import train_photo_model
