@@ -82,7 +82,7 @@ def _trial(
     if fresh:
         (output / "progress.jsonl").unlink(missing_ok=True)
     journal = Journal(output / "progress.jsonl")
-    with tqdm(desc=subject, disable=quiet, mininterval=1, leave=False) as bar:
+    with tqdm(desc=subject, disable=quiet or None, mininterval=1, leave=False) as bar:
 
         def progress(done: int, total: int) -> None:
             bar.total = total

@@ -29,7 +29,7 @@ def _read_some(paths: list[Path], failed: list[Path]) -> Iterator["np.ndarray"]:
             pixels = checked_pixels(read_image(path).pixels, None)
         except (PatchcodecError, OSError) as error:
             failed.append(path)
-            click.echo(printable(f"{path}: {describe(error)}"), err=True)
+            click.echo(printable(f"Error: {path}: {describe(error).removeprefix(f'{path}: ')}"), err=True)
             continue
         yield pixels
         samples += pixels.size

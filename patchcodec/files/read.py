@@ -1,6 +1,8 @@
 """Reading an image file of any supported format."""
 
+import io
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
@@ -15,8 +17,11 @@ from patchcodec.limits import check_pixels
 
 
 def read_image(path: str | os.PathLike[str], max_pixels: int | None = None) -> Picture:
-    """The upright picture in a file. Samples are uint8 or uint16, unless a TIFF holds another kind."""
-    with Path(path).open("rb") as stream:
+    """The upright picture in a file, or for "-" on standard input.
+
+    Samples are uint8 or uint16, unless a TIFF holds another kind.
+    """
+    with io.BytesIO(sys.stdin.buffer.read()) if os.fspath(path) == "-" else Path(path).open("rb") as stream:
         try:
             return read_stream(
                 stream, lambda width, height: check_pixels(width, height, max_pixels), Path(path).suffix

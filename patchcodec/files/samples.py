@@ -53,16 +53,25 @@ def to_eight_bits(picture: Picture, kind: str) -> None:
         picture.notes.append(f"16-bit samples were scaled to 8 bits for {kind}")
 
 
+def spread_alpha(picture: Picture) -> None:
+    """For a format with no white level, in which an alpha of 4095 would be all but invisible."""
+    is_data = picture.metadata.get("extra") == b"data"
+    if picture.has_alpha and not is_data and picture.pixels.dtype == np.uint16 and "max" in picture.metadata:
+        picture.pixels = rescale(picture.pixels, take_white_level(picture), 65535)
+        picture.notes.append("samples were spread over 16 bits, to keep the transparency")
+
+
 def flatten(picture: Picture, kind: str) -> None:
     """Remove alpha, by laying the picture on white."""
     if not picture.has_alpha:
         return
     colour, alpha = picture.pixels[..., :-1], picture.pixels[..., -1:]
-    white = full_scale(alpha)
+    white = int(picture.metadata.get("max", 65535)) if alpha.dtype == np.uint16 else 255
     if picture.metadata.pop("extra", None) == b"data":
         picture.notes.append(f"{kind} cannot hold the extra channel")
     elif alpha.min() < white:
-        colour = white - premultiply(white - colour, alpha)
+        opacity = rescale(alpha, white, full_scale(alpha))
+        colour = white - premultiply(white - np.minimum(colour, white), opacity)
         picture.notes.append(f"{kind} cannot hold transparency (alpha), so the picture was laid on white")
     picture.pixels = colour[..., 0] if colour.shape[2] == 1 else colour
 

@@ -50,6 +50,8 @@ def image_bytes(picture: Picture, suffix: str) -> tuple[bytes, list[str]]:
     writer = import_module(f"patchcodec.files.formats.{kind.lower()}").write
     try:
         edits.make_upright(working)  # a file from the Pillow plug-in or from Python may still carry a turn
+        if kind != "TIFF":
+            edits.drop_layers(working, kind)
         working.metadata = edits.tidy(working.metadata)
         if suffix.lower() in (".pgm", ".ppm", ".pbm"):  # these promise a file with no alpha
             samples.flatten(working, suffix[1:].upper())

@@ -1,8 +1,9 @@
-"""BMP, which we only read."""
+"""BMP, which we only read. Pillow reads those without alpha; it would drop the alpha of most others."""
 
 import struct
 from typing import BinaryIO
 
+import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 
 from patchcodec.files import samples
@@ -10,19 +11,50 @@ from patchcodec.files.metadata import resolution
 from patchcodec.files.picture import Admit, Metadata, Picture, admit_whole_file
 
 _FILE_HEADER_BYTES = 14
-_WITH_RESOLUTION, _WITH_PROFILE = 40, 124  # the sizes of the headers that brought them
+# The sizes of the headers that brought these.
+_WITH_RESOLUTION, _WITH_ALPHA_MASK, _WITH_PROFILE = 40, 56, 124
 _EMBEDDED_PROFILE = b"DEBM"
+_PLAIN, _BIT_FIELDS = 0, 3
+_PLAIN_MASKS = 0xFF0000, 0xFF00, 0xFF, 0xFF000000
 
 
 def read(stream: BinaryIO, admit: Admit) -> Picture:
-    image = BmpImageFile(stream)
-    header = memoryview(admit_whole_file(stream, *image.size, admit))[_FILE_HEADER_BYTES:]
-    (header_bytes,) = struct.unpack_from("<I", header)
-    metadata: Metadata = {}
-    if header_bytes >= _WITH_RESOLUTION:
-        x, y = struct.unpack_from("<ii", header, 24)
-        metadata |= resolution.entry(x, y, "m")
+    head = stream.read(_FILE_HEADER_BYTES + _WITH_PROFILE).ljust(_FILE_HEADER_BYTES + _WITH_PROFILE, b"\0")
+    start, header_bytes, width, height, bits, coding, x, y, *masks = struct.unpack_from(
+        "<10xIIii2xHI4xii8x4I", head
+    )
+    is_plain_32 = header_bytes >= _WITH_RESOLUTION and (bits, coding) == (32, _PLAIN)
+    states_alpha = (
+        header_bytes >= _WITH_ALPHA_MASK and coding == _BIT_FIELDS and bits in (16, 32) and masks[3]
+    )
+    stream.seek(0)
+    image = None if is_plain_32 or states_alpha else BmpImageFile(stream)
+    across, down = image.size if image else (abs(width), abs(height))
+    data = admit_whole_file(stream, across, down, admit)
+    header = memoryview(data)[_FILE_HEADER_BYTES:]
+    metadata: Metadata = resolution.entry(x, y, "m") if header_bytes >= _WITH_RESOLUTION else {}
     if header_bytes >= _WITH_PROFILE and header[56:60] == _EMBEDDED_PROFILE:
-        start, size = struct.unpack_from("<II", header, 112)
-        metadata["icc"] = image.info["icc_profile"] = bytes(header[start : start + size])
-    return Picture(samples.pixels_of(image), metadata)
+        at, size = struct.unpack_from("<II", header, 112)
+        metadata["icc"] = bytes(header[at : at + size])
+    if image:
+        image.info["icc_profile"] = metadata.get("icc")
+        return Picture(samples.pixels_of(image), metadata)
+    row_bytes = (width * bits + 31) // 32 * 4
+    words = np.ndarray((down, width), f"<u{bits // 8}", data, start, (row_bytes, bits // 8))
+    pixels = _channels(words[:: -1 if height > 0 else 1], masks if states_alpha else list(_PLAIN_MASKS))
+    # Officially a plain pixel's fourth byte is padding, all 0 or all 255. Many programs keep alpha there.
+    is_padding = is_plain_32 and (pixels[..., 3].max() == 0 or pixels[..., 3].min() == 255)
+    return Picture(pixels[..., :3] if is_padding else pixels, metadata)
+
+
+def _channels(words: np.ndarray, masks: list[int]) -> np.ndarray:
+    """The bits under each mask, spread over the whole range."""
+    shifts = [(mask & -mask).bit_length() - 1 for mask in masks]
+    whites = [mask >> shift for mask, shift in zip(masks, shifts, strict=True)]
+    white = 255 if max(whites) < 256 else 65535
+    return np.dstack(
+        [
+            samples.rescale((words >> shift & top).astype(np.uint16), top, white)
+            for shift, top in zip(shifts, whites, strict=True)
+        ]
+    )

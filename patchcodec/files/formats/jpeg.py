@@ -23,6 +23,7 @@ from patchcodec.files.metadata.segments import (
     APP14,
     COMMENT,
     END,
+    EXTENDED_XMP,
     ICC,
     LARGEST_PAYLOAD,
     XMP,
@@ -37,7 +38,6 @@ from patchcodec.limits import MAX_METADATA_BYTES
 
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PHOTOSHOP = b"Photoshop 3.0\0"
-_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 _BLOCKS = [
     ("jfif", APP0, b"JFIF\0"),
     ("thumbnail", APP0, b"JFXX\0"),
@@ -56,6 +56,7 @@ _XMP_POINTER = (
     b"</rdf:RDF></x:xmpmeta>"
 )
 _LONGEST_SIDE = 65500
+_READ_AHEAD = 16  # bytes; twice libjpeg's buffer of bits
 
 
 def _frame(stream: BinaryIO) -> Segment:
@@ -85,13 +86,28 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
         # Pillow is slower, but knows the conventions for CMYK and can tell if more than the end is missing.
         # It gets no metadata, as it would give up over faults there that do not concern the pixels.
         plain = keeping(data, found, lambda segment: segment.marker in (APP0, APP14))
-        picture = Picture(np.asarray(JpegImageFile(io.BytesIO(plain))))
+        picture = Picture(_through_pillow(plain) if found[-1].marker == END else _without_end(plain))
     else:
         raise PatchcodecError("this JPEG file is cut short")
     picture.metadata |= _metadata(data, found)
     if channels == 4:
         samples.convert_cmyk(picture)
     return picture
+
+
+def _through_pillow(data: bytes) -> np.ndarray:
+    return np.asarray(JpegImageFile(io.BytesIO(data)))
+
+
+def _without_end(data: bytes) -> np.ndarray:
+    """Some cameras leave the end marker out, and libjpeg waits for bytes to read ahead into.
+
+    The picture is whole if it does not matter what those are.
+    """
+    first, second = (_through_pillow(data + filler * _READ_AHEAD) for filler in (b"\0", b"\xaa"))
+    if not np.array_equal(first, second):
+        raise PatchcodecError("this JPEG file is cut short")
+    return first
 
 
 def _metadata(data: bytes, found: list[Segment]) -> Metadata:
@@ -171,7 +187,7 @@ def _xmp_segments(xmp: bytes) -> Iterator[bytes]:
     # The XMP specification's way round the size of a segment: a small packet names the large one.
     name = hashlib.md5(xmp, usedforsecurity=False).hexdigest().upper().encode()
     yield pack(APP1, XMP + _XMP_POINTER % name)
-    header, at = _EXTENDED_XMP + name + len(xmp).to_bytes(4), 0
+    header, at = EXTENDED_XMP + name + len(xmp).to_bytes(4), 0
     for piece in pieces(xmp, len(header) + 4):
         yield pack(APP1, header + at.to_bytes(4) + piece)
         at += len(piece)

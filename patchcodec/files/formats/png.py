@@ -156,6 +156,7 @@ def _entries(name: bytes, content: bytes) -> Metadata | None:
 
 
 def write(picture: Picture) -> bytes:
+    samples.spread_alpha(picture)
     plain = memoryview(imagecodecs.png_encode(samples.packed(picture.pixels), level=_QUICK_LEVEL))
     chunks = [_chunk(name, content) for name, content in _metadata_chunks(picture.metadata)]
     return b"".join([plain[:_HEADER_END], *chunks, plain[_HEADER_END:], picture.metadata.pop("pngtail", b"")])

@@ -108,7 +108,11 @@ def _only_page(file: Any) -> Any:
 
 def _samples(page: Any) -> np.ndarray:
     planes, _, height, width, interleaved = page.shaped
+    photometric = page.photometric
+    if planes > 1 and photometric == PHOTOMETRIC.RGB:  # or tifffile takes a plane's JPEG for a colour one
+        page.photometric = PHOTOMETRIC.MINISBLACK
     values = page.asarray(maxworkers=1).reshape(planes, height, width, interleaved)
+    page.photometric = photometric
     values = np.moveaxis(values, 0, -1).reshape(height, width, -1)
     return values.astype(np.uint8) if values.dtype == bool else values
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from patchcodec.files.metadata import attachments, exif, photoshop, resolution
+from patchcodec.files.metadata import attachments, exif, photoshop, resolution, segments
 from patchcodec.files.metadata.directory import Directories
 from patchcodec.files.picture import Metadata, Picture
 
@@ -25,6 +25,9 @@ _STEPS = {
 _UNDOING = {6: 8, 8: 6}  # the others undo themselves
 _XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation\s*(?:=\s*["']|>)\s*)([1-8])""")
 _XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails\b.*?(</\1:Thumbnails>|\Z)", re.DOTALL)
+_XMP_PICTURE = re.compile(rb"G(Image|Depth):Data")
+_PHOTOSHOP_LAYERS = (37724,)
+_PLACE_ON_MAP = (33550, 33922, 34264, 50844)  # scale, tie points, matrix and camera model
 
 
 def tidy(metadata: Metadata) -> Metadata:
@@ -89,10 +92,35 @@ def drop_previews(metadata: Metadata) -> None:
     attachments.drop_previews(metadata)
 
 
+def _drop_fields(picture: Picture, tags: tuple[int, ...], note: str) -> None:
+    block = picture.metadata.get("exif", b"")
+    if (rest := exif.erased(block, tags)) != block:
+        picture.metadata["exif"] = rest
+        picture.notes.append(note)
+
+
+def drop_layers(picture: Picture, target: str) -> None:
+    """Photoshop opens a TIFF's layers in place of its picture. Elsewhere they would only travel unseen."""
+    _drop_fields(picture, _PHOTOSHOP_LAYERS, f"{target} cannot keep the Photoshop layers")
+
+
+def _drop_embedded_pictures(picture: Picture) -> None:
+    """Android's portraits hold the whole unblurred picture, and its depth map, in extended XMP."""
+    found = list(segments.segments(picture.metadata.get("jpeg", b"")))
+    extended = b"".join(s.payload for s in found if s.payload.startswith(segments.EXTENDED_XMP))
+    if _XMP_PICTURE.search(extended):
+        others = (s for s in found if not s.payload.startswith(segments.EXTENDED_XMP))
+        picture.metadata["jpeg"] = b"".join(segments.pack(s.marker, s.payload) for s in others)
+        picture.notes.append("a region cannot keep the pictures inside the extended XMP")
+
+
 def fit_to_crop(picture: Picture) -> None:
     """Remove what shows the whole picture from the metadata of a part of it."""
     metadata = picture.metadata
     drop_previews(metadata)
+    drop_layers(picture, "a region")
+    _drop_fields(picture, _PLACE_ON_MAP, "a region cannot keep the place on the map (GeoTIFF)")
+    _drop_embedded_pictures(picture)
     picture.notes += [f"a region cannot keep {name}" for name in attachments.names(metadata)]
     height, width = picture.pixels.shape[:2]
     metadata.update(

@@ -1,5 +1,8 @@
 """Edits to an EXIF block that leave all its other bytes where they are."""
 
+import re
+from collections.abc import Container
+
 from patchcodec.files.metadata.directory import (
     ASCII,
     EXIF_POINTER,
@@ -14,11 +17,13 @@ from patchcodec.files.metadata.directory import (
 
 PREFIX = b"Exif\0\0"
 ORIENTATION = 274
+_DESCRIPTION = 270
 _COLOUR_SPACE, _UNCALIBRATED, _INTEROP_INDEX = 40961, 0xFFFF, 1
 
 # Pairs of fields that concern the two axes: size, resolution, size again, resolution on the sensor.
 _SIZES = [((256,), (257,)), ((EXIF_POINTER, 40962), (EXIF_POINTER, 40963))]
 _DENSITIES = [((282,), (283,)), ((EXIF_POINTER, 41486), (EXIF_POINTER, 41487))]
+_OME_SIZE = re.compile(rb'(<(?:\w+:)?Pixels\b[^<>]*?\sSize([XY])=")\d+([^<>]*?\sSize([XY])=")\d+')
 _THUMBNAIL_SPANS = [(513, 514), (273, 279)]  # offsets and lengths, of a JPEG or of strips
 
 
@@ -50,6 +55,21 @@ def without_field(block: bytes, tag: int) -> bytes:
     return with_root(block, [field for field in old.fields if field.tag != tag], old.order, old.next)
 
 
+def erased(block: bytes, tags: Container[int]) -> bytes:
+    """`block` without these fields of its first directory, and without a trace of their values."""
+    old, edited = Directories(block), bytearray(block)
+    unwanted = [field for field in old.fields if field.tag in tags]
+    if not unwanted:
+        return block
+    kept = [field for field in old.fields if field.tag not in tags]
+    for field in unwanted:
+        _overwrite(edited, field, bytes(len(field.value)))
+    if not old.next:  # layers are large, and come last
+        used = _end_of_values(tuple(kept), old.link_at + 4)
+        edited[used:] = edited[used:].rstrip(b"\0")
+    return with_root(bytes(edited), kept, old.order, old.next)
+
+
 def with_orientation(block: bytes, orientation: int) -> bytes:
     old, edited = Directories(block), bytearray(block)
     fields = [field for field in old.fields if field.tag == ORIENTATION]
@@ -65,6 +85,11 @@ def with_size(block: bytes, width: int, height: int) -> bytes:
     for across, down in _SIZES:
         _set_integer(edited, find(old.fields, *across), width, old.order)
         _set_integer(edited, find(old.fields, *down), height, old.order)
+    if description := find(old.fields, _DESCRIPTION):  # an OME-TIFF's readers go by the size in its XML
+        sizes = {b"X": b"%d" % width, b"Y": b"%d" % height}
+        text = _OME_SIZE.sub(lambda at: at[1] + sizes[at[2]] + at[3] + sizes[at[4]], description.value)
+        if text != description.value:
+            return with_fields(bytes(edited), [Field(_DESCRIPTION, ASCII, text)])
     return bytes(edited)
 
 

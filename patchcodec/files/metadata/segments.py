@@ -7,6 +7,7 @@ from typing import NamedTuple
 APP0, APP1, APP2, APP13, APP14, COMMENT, END = 0xE0, 0xE1, 0xE2, 0xED, 0xEE, 0xFE, 0xD9
 LARGEST_PAYLOAD = 65533
 XMP = b"http://ns.adobe.com/xap/1.0/\0"
+EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 ICC = b"ICC_PROFILE\0"
 
 # Inside coded data, 0xFF is followed only by a stuffed zero or a restart marker.

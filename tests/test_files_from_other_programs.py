@@ -1,0 +1,131 @@
+"""Files with the habits of particular cameras and editors."""
+
+import io
+import json
+import struct
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from sample_files import SECRET, distance, opened, photo, read, run, saved, segment, tiff
+
+from patchcodec import PatchcodecError
+from patchcodec.files.metadata import edits
+from patchcodec.files.picture import Picture
+from patchcodec.files.write import image_bytes
+
+LAYERS = b"Adobe Photoshop Document Data Block\0" + SECRET.encode() * 10_000
+
+
+def bmp_with_masks(words, masks, top_down):
+    height, width = words.shape
+    rows = b"".join(
+        row.tobytes().ljust(-(-row.nbytes // 4) * 4, b"\0") for row in words[:: 1 if top_down else -1]
+    )
+    header = struct.pack(
+        "<IiiHHI20x4I", 56, width, -height if top_down else height, 1, 8 * words.itemsize, 3, *masks
+    )
+    return b"BM" + struct.pack("<I4xI", 70 + len(rows), 70) + header + rows
+
+
+def through_region(tmp_path, data, suffix):
+    (tmp_path / "in").write_bytes(data)
+    run("encode", tmp_path / "in", "--lossless", "-o", tmp_path / "a.pca")
+    result = run("decode", tmp_path / "a.pca", "--region", "4,4,10,8", "-o", tmp_path / f"out{suffix}")
+    return (tmp_path / f"out{suffix}").read_bytes(), result.stderr
+
+
+@pytest.mark.parametrize("top_down", [False, True])
+@pytest.mark.parametrize("depths", [(5, 5, 5, 1), (4, 4, 4, 4), (8, 8, 8, 8), (10, 10, 10, 2)])
+def test_a_bmp_keeps_the_alpha_under_its_mask(depths, top_down):
+    whites, shifts = 2 ** np.array(depths) - 1, np.cumsum((0, *depths[:3]))
+    values = np.random.default_rng(0).integers(0, whites + 1, (4, 7, 4))
+    words = (values << shifts).sum(axis=2).astype(f"<u{sum(depths) // 8}")
+    data = bmp_with_masks(words, whites << shifts, top_down)
+    assert np.abs(read(data).pixels - values / whites * (65535 if depths[0] > 8 else 255)).max() <= 0.5
+    with pytest.raises(PatchcodecError, match="cut short"):
+        read(data[:-5])
+
+
+def test_the_fourth_byte_of_a_plain_bmp_is_alpha_unless_it_is_padding():
+    pixels = photo(channels=4)
+    assert np.array_equal(read(saved(pixels, "BMP")).pixels, pixels)
+    for padding in (0, 255):
+        pixels[..., 3] = padding
+        assert np.array_equal(read(saved(pixels, "BMP")).pixels, pixels[..., :3])
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_more(options):
+    for seed in range(12):
+        data = saved(photo(48, 64, seed=seed), "JPEG", **options)
+        assert np.array_equal(read(data[:-2]).pixels, np.asarray(opened(data)))
+        for missing in range(4, 80, 3):
+            with pytest.raises(PatchcodecError, match="cut short"):
+                read(data[:-missing])
+
+
+def test_a_tiff_of_separate_jpeg_planes():
+    planes = np.moveaxis(photo(), 2, 0)
+    data = tiff(planes, photometric="rgb", planarconfig="separate", compression="jpeg")
+    assert distance(read(data.replace(b"JFIF", b"None")).pixels, photo()) < 3  # libtiff writes no JFIF
+
+
+@pytest.mark.parametrize("suffix", [".png", ".ppm"])
+def test_alpha_of_twelve_bits_keeps_its_look(suffix):
+    pixels = np.array([[[1000, 2000, 3000, 4095], [0, 0, 0, 0], [0, 0, 0, 2048]]], np.uint16)
+    back = read(image_bytes(Picture(pixels, {"max": b"4095"}), suffix)[0])
+    wanted = pixels if suffix == ".png" else [[[1000, 2000, 3000], [4095] * 3, [2047] * 3]]
+    assert np.abs(back.pixels / int(back.metadata.get("max", 65535)) * 4095 - wanted).max() < 1
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png", ".jpg", ".webp"])
+def test_photoshop_layers_go_only_into_a_tiff(suffix):
+    tags = [(315, "s", 0, "An artist", False), (37724, 7, len(LAYERS), LAYERS, False)]
+    data, notes = image_bytes(read(tiff(photo(), extratags=tags)), suffix)
+    assert opened(data).getexif()[315] == "An artist"
+    if suffix == ".tif":
+        assert LAYERS in data
+    else:
+        assert SECRET.encode() not in data
+        assert len(data) < 10_000
+        assert "Photoshop layers" in notes[0]
+
+
+def test_a_region_has_neither_the_layers_nor_the_map_position_of_the_whole(tmp_path):
+    tags = [(33922, 12, 6, (0, 0, 0, 500, 900, 0), False), (37724, 7, len(LAYERS), LAYERS, False)]
+    data, notes = through_region(tmp_path, tiff(photo(), extratags=tags), ".tif")
+    assert not {33922, 37724} & opened(data).getexif().keys()
+    assert SECRET.encode() not in data
+    assert "GeoTIFF" in notes
+    assert "layers" in notes
+
+
+def test_a_region_of_a_portrait_does_not_carry_the_whole_picture(tmp_path):
+    plain = saved(photo(), "JPEG")
+    xmp = b"http://ns.adobe.com/xmp/extension/\0" + bytes(40) + b'GImage:Data="%b"' % SECRET.encode()
+    data, notes = through_region(tmp_path, plain[:2] + segment(0xE1, xmp) + plain[2:], ".jpg")
+    assert SECRET.encode() not in data
+    assert "extended XMP" in notes
+
+
+def test_a_region_of_an_ome_tiff_states_its_own_size():
+    picture = read(tiff(photo(channels=1), ome=True, metadata={"PhysicalSizeX": 3}))
+    picture.pixels = picture.pixels[:8, :10]
+    edits.fit_to_crop(picture)
+    with tifffile.TiffFile(io.BytesIO(image_bytes(picture, ".tif")[0])) as file:
+        stated = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+    assert (stated["SizeX"], stated["SizeY"], stated["PhysicalSizeX"]) == (10, 8, 3)
+
+
+def test_axes_reads_standard_input():
+    mask = Image.new("L", (20, 20))
+    mask.paste(255, (2, 3, 12, 6))
+    (found,) = json.loads(run("axes", "-", "--json", stdin=saved(mask, "PNG")).stdout)
+    assert (found["area"], found["x"], found["y"]) == (30, 6.5, 4)
+
+
+def test_training_names_a_bad_file_once(tmp_path):
+    (tmp_path / "bad.png").write_text("text")
+    assert run("train", tmp_path, "-o", tmp_path / "model", status=1).stderr.count("bad.png") == 1
