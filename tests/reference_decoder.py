@@ -216,7 +216,7 @@ class Settings:
 
     model: dict
     axes: np.ndarray
-    span: int
+    spans: np.ndarray
     centres: list
     steps: list
     tilt: int
@@ -570,14 +570,18 @@ def read_settings(chunks, planes, top, models, seen):
     body = Bytes(chunks["P"])
     model = find_model(body.take(6), chunks.get("M"), models, seen)
     axes = np.frombuffer(body.take(9), np.int8).reshape(3, 3) if planes == 3 else np.array([[128]])
-    span = body.number()
+    spans = np.array([body.number() if top > 255 else 256 for _ in axes])
     centres = [body.number() for _ in range(planes)]
     steps = [body.number() for _ in range(planes)]
     tilt, (filter_number, steps_vary) = body.number(), divmod(body.number(), 2)
-    require(1 <= span <= top + 1 and max(centres) <= top, "the span or a centre is out of range")
+    require(
+        1 <= min(spans) <= max(spans) <= top + 1 and max(centres) <= top, "a span or a centre is out of range"
+    )
     require(min(steps) >= 2304 and max(steps) <= LAST_STEP, "a step is out of range")
     require(tilt <= 127 and filter_number <= 3, "the tilt or the filter is out of range")
-    return Settings(model, axes.astype(np.int64), span, centres, steps, tilt, filter_number, bool(steps_vary))
+    return Settings(
+        model, axes.astype(np.int64), spans, centres, steps, tilt, filter_number, bool(steps_vary)
+    )
 
 
 @dataclass
@@ -615,7 +619,7 @@ def tile_colour(tile, planes, settings, shape, dtype, seen):
         seen.add("stored step" if tile.step > 1 else "stored tile")
         return clamp(stored_samples(tile.stored, shape, dtype, seen) * tile.step, 0, top)
     mixed = np.moveaxis(planes[:, : shape[0], : shape[1]], 0, 2) @ settings.axes.T
-    base = clamp(settings.centres + ((settings.span * mixed + (1 << 17)) >> 18), 0, top)
+    base = clamp(settings.centres + ((settings.spans * mixed + (1 << 17)) >> 18), 0, top)
     if tile.stored is None:
         return base
     seen.add("corrections")

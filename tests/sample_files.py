@@ -14,7 +14,8 @@ from PIL import Image, ImageOps
 from skimage import data as skimage_data
 
 from patchcodec.cli import main
-from patchcodec.codec.model import Model, default_model
+from patchcodec.codec.model import default_model
+from patchcodec.files.model_file import Model
 from patchcodec.files.read import read_stream
 
 SECRET = "Secret Street 7"

@@ -141,6 +141,21 @@ def test_sixteen_bits_are_coded_within_the_range_that_they_use(gain, offset, hot
     assert not info(data).lossless
 
 
+def test_a_burnt_out_spot_or_a_strong_channel_does_not_wipe_out_the_rest():
+    faint = 2 * photo(150, 150)[..., 1].astype(np.uint16) + 100
+    spotted = faint.copy()
+    spotted[:12, :12] = 65535
+    decoded = decode(encode(spotted))
+    assert psnr(faint[30:], decoded[30:], 510) > 30 and decoded[:12, :12].min() > 65000
+    decoded = decode(encode(np.dstack([100 * faint[::-1], faint, 0 * faint])))
+    assert psnr(faint, decoded[..., 1], 510) > 28 and decoded[..., 2].max() <= 1
+
+
+@pytest.mark.parametrize("size", [2200, 4000, 9000])
+def test_the_textbook_codec_fills_a_size_too(size):
+    assert 0.97 * size <= len(encode(sensor(photo(96, 96), 200), components=6, size=size)) <= size
+
+
 def test_a_drawing_is_stored_exactly_where_that_is_smaller():
     y, x = np.indices((64, 64))
     drawing = np.array([[255, 255, 255], [200, 0, 0], [0, 0, 90]], np.uint8)[

@@ -261,7 +261,6 @@ def test_a_blank_picture_has_no_noise():
         (FACE, {"sigma": np.nan}, "sigma"),
         (FACE, {"effort": 10}, "effort"),
         (FACE, {"components": 145}, "components"),
-        (FACE, {"components": 5, "sigma": 5}, "components"),
         (FACE, {"strength": -1}, "strength"),
         (FACE, {"threads": 0}, "threads"),
     ],
@@ -269,3 +268,15 @@ def test_a_blank_picture_has_no_noise():
 def test_bad_input_is_refused_by_name(pixels, options, cause):
     with pytest.raises(PatchcodecError, match=cause):
         denoise(pixels, **options)
+
+
+def test_a_strong_channel_does_not_spill_into_weak_or_empty_ones():
+    grey = FACE[..., 1].astype(float)
+    clean = np.dstack([100 * grey + 3000, grey[::-1] + 200, 0 * grey])
+    noisy = np.rint(clean + np.random.default_rng(0).normal(size=clean.shape) * [600, 4, 0]).astype(np.uint16)
+    strong, weak, empty = np.sqrt(np.square(denoise(noisy) - clean).mean((0, 1)))
+    assert strong < 480 and weak < 3.5 and empty == 0
+
+
+def test_the_textbook_filter_takes_no_notice_of_sigma():
+    np.testing.assert_array_equal(denoise(FACE, sigma=25, components=15), denoise(FACE, components=15))

@@ -13,10 +13,22 @@ from patchcodec.pca.solvers import principal_axes
 AXIS_BITS = 7
 MIN_SPAN = 16
 OUTLIER_SHARE = 0.001  # at each end of a 16-bit image's values, so that hot pixels do not set its range
+BULK_MARGIN = 0.05
+LEEWAY = 4
 _SAMPLED_PIXELS = 4096
 _SHIFT = AXIS_BITS + PLANE_RANGE.bit_length() - 1
 # Breaks ties towards brightness, red against blue, green against both.
 _USUAL_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.array([[1.0], [0.3], [0.1]])
+
+
+def _spans(sample: np.ndarray) -> np.ndarray:
+    """The nominal range of each channel of a 16-bit image. What lies far outside it gets a correction."""
+    lowest, low, high, highest = np.quantile(
+        sample, [OUTLIER_SHARE, BULK_MARGIN, 1 - BULK_MARGIN, 1 - OUTLIER_SHARE], 0
+    )
+    # Stars or a burnt-out spot must not hide the bulk of the picture, nor a strong channel a weak one.
+    spans = np.clip(LEEWAY * (high - low), (highest - lowest) / LEEWAY**3, highest - lowest)
+    return np.maximum(np.rint(np.minimum(LEEWAY * spans, spans.max())) + 1, MIN_SPAN)
 
 
 def measure_colour(pixels: np.ndarray) -> Colour:
@@ -24,29 +36,27 @@ def measure_colour(pixels: np.ndarray) -> Colour:
     height, width, channels = pixels.shape
     count = min(height * width, _SAMPLED_PIXELS * pixels.itemsize**2)  # a range takes more than axes do
     # Steps of the golden ratio cover the image evenly and fall in with no regular pattern.
-    y, x = (
-        np.arange(count) * height // count,
-        (np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * width).astype(int),
-    )
+    y = np.arange(count) * height // count
+    x = (np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * width).astype(int)
     sample = pixels[y, x].astype(np.float64)
-    span = 256
-    if pixels.dtype.itemsize > 1:
-        low, high = np.quantile(sample, [OUTLIER_SHARE, 1 - OUTLIER_SHARE])
-        span = max(round(high - low) + 1, MIN_SPAN)
-    centre = tuple(round(mean) for mean in sample.mean(0))
-    if channels == 1:
-        return Colour(centre, span, ())
-    gradients = np.clip(sample - pixels[(y + 2) % height, (x + 2) % width], -span, span)
-    _, axes = principal_axes(gradients.T @ gradients + _USUAL_AXES.T @ _USUAL_AXES)
+    centre, spans, axes = sample.mean(0), np.full(channels, 256), np.empty(0)
+    if pixels.itemsize > 1:
+        centre, spans = np.median(sample, 0), _spans(sample)
+    if channels > 1:
+        gradients = np.clip((sample - pixels[(y + 2) % height, (x + 2) % width]) * (256 / spans), -256, 256)
+        axes = principal_axes(gradients.T @ gradients + _USUAL_AXES.T @ _USUAL_AXES)[1].T * 2**AXIS_BITS
     return Colour(
-        centre, span, tuple(np.clip(np.rint(axes.T * 2**AXIS_BITS), -127, 127).astype(int).ravel().tolist())
+        *(tuple(np.rint(a).astype(int).ravel().tolist()) for a in (centre, spans, axes.clip(-127, 127)))
     )
 
 
 def _mixing(colour: Colour) -> np.ndarray:
     """From planes to channels, in units of 2**-_SHIFT."""
     channels = len(colour.centre)
-    return np.array(colour.axes or 1 << AXIS_BITS, np.int64).reshape(channels, channels) * colour.span
+    return (
+        np.array(colour.axes or 1 << AXIS_BITS, np.int64).reshape(channels, channels)
+        * np.array(colour.spans)[:, None]
+    )
 
 
 @kernel

@@ -27,7 +27,7 @@ class Colour(NamedTuple):
     """How planes become channels."""
 
     centre: tuple[int, ...]  # per channel
-    span: int  # the nominal range of the samples
+    spans: tuple[int, ...]  # the nominal range of each channel
     axes: tuple[int, ...]  # 3x3 by rows, a column per plane; empty for grey
 
 
@@ -206,10 +206,14 @@ def _unpack_metadata(packed: bytes) -> dict[str, bytes]:
     raise PatchcodecError(damaged)
 
 
-def _write_patches(patches: Patches) -> bytes:
+def _write_patches(patches: Patches, depth: int) -> bytes:
     colour, steps = patches.colour, patches.steps
     numbers = _numbers(
-        colour.span, *colour.centre, *steps.planes, steps.tilt, patches.filter * 2 + steps.vary
+        *colour.spans[: 3 * (depth == 16)],
+        *colour.centre,
+        *steps.planes,
+        steps.tilt,
+        patches.filter * 2 + steps.vary,
     )
     return bytes.fromhex(patches.model_id) + struct.pack(f"{len(colour.axes)}b", *colour.axes) + numbers
 
@@ -217,12 +221,12 @@ def _write_patches(patches: Patches) -> bytes:
 def _read_patches(chunk: _Reader, colours: int, depth: int) -> Patches:
     model_id = chunk.take(MODEL_ID_BYTES).hex()
     axes = tuple(chunk.take(9 if colours == 3 else 0).cast("b"))
-    span = chunk.number("range", 1, 2**depth)
+    spans = tuple(chunk.number("range", 1, 2**16) if depth == 16 else 256 for _ in range(colours))
     centre = tuple(chunk.number("centre", 0, 2**depth - 1) for _ in range(colours))
     steps = tuple(chunk.number("step", layout.MIN_STEP, layout.MAX_STEP) for _ in range(colours))
     tilt = chunk.number("tilt", 0, 127)
     choice, vary = divmod(chunk.number("filter", 0, 2 * layout.FILTER_CHOICES - 1), 2)
-    return Patches(model_id, Colour(centre, span, axes), Steps(steps, tilt, bool(vary)), choice)
+    return Patches(model_id, Colour(centre, spans, axes), Steps(steps, tilt, bool(vary)), choice)
 
 
 def _index_entry(tile: Layers) -> bytes:
@@ -236,7 +240,7 @@ def write(header: Header, tiles: Sequence[Layers]) -> bytes:
     patches = header.patches if any(tile.patches for tile in tiles) else None
     chunks = {
         _IMAGE: _numbers(header.width, header.height, form, header.tile_size // layout.BLOCK),
-        _PATCHES: patches and _write_patches(patches),
+        _PATCHES: patches and _write_patches(patches, header.depth),
         _MODEL: patches and header.model,
         _COMPONENTS: header.components and _numbers(header.components),
         _MAX_ERROR: header.max_error and _numbers(header.max_error),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from patchcodec.codec import patch_layer
-from patchcodec.codec.colour import measure_colour, to_pixels, to_planes
+from patchcodec.codec.colour import LEEWAY, measure_colour, to_pixels, to_planes
 from patchcodec.codec.container import Header, Layers, Patches
 from patchcodec.codec.layout import OCTAVE, PLANE_RANGE
 from patchcodec.codec.model import Model, default_model
@@ -86,8 +86,10 @@ class Encoder:
         self, plan: _Plan, refinement: float, tile: TileSource, layer: bytes, base: np.ndarray
     ) -> Layers:
         """Add a correction: of outliers alone or, by `refinement` octaves, of finer errors."""
-        patch_step = 2 ** (plan.patches.steps.planes[0] / OCTAVE - 8) * self.colour.span / PLANE_RANGE
-        coarsest = min(max(FIRST_CORRECTION * patch_step, 2), 2**self.header.depth - 1)
+        patch_step = 2 ** (plan.patches.steps.planes[0] / OCTAVE - 8) * max(self.colour.spans) / PLANE_RANGE
+        # The textbook codec's errors may be large by design.
+        outlier = LEEWAY * max(self.colour.spans) if self.textbook else FIRST_CORRECTION * patch_step
+        coarsest = min(max(outlier, 2), 2**self.header.depth - 1)
         step, surplus = divmod(max(coarsest / 2**refinement, 1), 1)
         # Steps are whole. So that sizes have no gaps, a fraction leaves the last rows with outliers only.
         aim, rows = tile.colour.copy(), np.s_[round(len(base) * max(1 - 4 * surplus / step, 0)) :]
@@ -119,7 +121,9 @@ class Encoder:
         piece = TileSource(
             busiest.colour[y : y + TRIAL_SIZE, x : x + TRIAL_SIZE], self.header.colours, busiest.effort
         )
-        qualities = [quality_for(share * step * PLANE_RANGE / self.colour.span) for share in BOUNDED_STEPS]
+        qualities = [
+            quality_for(share * step * PLANE_RANGE / max(self.colour.spans)) for share in BOUNDED_STEPS
+        ]
         plans = [self._plan(quality, TUNES["psnr"], 0) for quality in qualities]
         return min(
             plans if self.textbook else [None, *plans], key=lambda plan: self._bounded(plan, step, piece).size

@@ -14,6 +14,7 @@ from patchcodec.limits import check_pixels
 from patchcodec.threads import run_jobs
 
 TILE_SIZE = 768
+ROUGH_OVERHEAD = 500  # bytes by which the rough size of a nearly blank tile may be too high
 PROMISING = (
     3.0  # exact storage is tried where a quick compressor comes within this factor of the bytes to beat
 )
@@ -48,7 +49,11 @@ class TileSource:
     def or_exact(self, layers: Layers, overhead: int) -> Layers:
         """The exact tile, if that is no larger than `layers` and the `overhead` that they bring."""
         size = layers.size + overhead
-        return self.exact() if self.rough_size() < PROMISING * size and self.exact().size <= size else layers
+        return (
+            self.exact()
+            if self.rough_size() < PROMISING * size + ROUGH_OVERHEAD and self.exact().size <= size
+            else layers
+        )
 
     def with_correction(
         self, layer: bytes, base: np.ndarray | None, step: int, aim: np.ndarray | None = None
@@ -90,4 +95,6 @@ class Source:
         return self.write(self.header, TileSource.exact)
 
     def may_fit_exactly(self, size: int) -> bool:
-        return sum(tile.rough_size() for tile in self.tiles) < PROMISING * size
+        return sum(tile.rough_size() for tile in self.tiles) < PROMISING * size + ROUGH_OVERHEAD * len(
+            self.tiles
+        )

@@ -27,7 +27,7 @@ def _closest(
 
     `room` changes by about `slope` per unit of quality. Secant steps narrow a bracket around its zero.
     """
-    low, high = LOWEST_QUALITY - 1.0, finest_quality(encoder.tune) + 12 * QUALITY_PER_OCTAVE
+    low, high = LOWEST_QUALITY - 1.0, finest_quality(encoder.tune) + 17 * QUALITY_PER_OCTAVE
     quality, rate, previous, best = 50.0, slope, None, (b"", -math.inf)
     for attempt in range(_ATTEMPTS):
         data = encoder.at_quality(quality)
