@@ -129,3 +129,29 @@ def test_axes_reads_standard_input():
 def test_training_names_a_bad_file_once(tmp_path):
     (tmp_path / "bad.png").write_text("text")
     assert run("train", tmp_path, "-o", tmp_path / "model", status=1).stderr.count("bad.png") == 1
+
+
+RAMP = np.arange(256, dtype=np.uint16)
+LOOK_UP_TABLES = {
+    "green": [0 * RAMP, 256 * RAMP, 0 * RAMP],
+    "inverted": [257 * RAMP[::-1]] * 3,
+    "false colour of 16 bits": np.random.default_rng(0).integers(0, 65536, (3, 256)),
+}
+
+
+@pytest.mark.parametrize("name", LOOK_UP_TABLES)
+def test_measurements_under_a_palette_come_back_in_a_tiff(name, tmp_path):
+    values, colormap = photo(channels=1), np.array(LOOK_UP_TABLES[name], np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", values, imagej=True, colormap=colormap)
+    run("encode", tmp_path / "a.tif", "--lossless")
+    run("decode", tmp_path / "a.pca", "-o", tmp_path / "back.tif")
+    with tifffile.TiffFile(tmp_path / "back.tif") as file:
+        assert np.array_equal(file.asarray(), values)
+        assert np.array_equal(file.pages[0].colormap, colormap)
+    assert "values under the palette" in run("decode", tmp_path / "a.pca").stderr
+
+
+def test_colours_outside_the_palette_are_written_as_they_are():
+    picture = read(tiff(photo(channels=1), colormap=np.array(LOOK_UP_TABLES["green"])))
+    picture.pixels[-1, -1] = 255
+    assert np.array_equal(tifffile.imread(io.BytesIO(image_bytes(picture, ".tif")[0])), picture.pixels)

@@ -25,6 +25,7 @@ _NAMES = {
     "iptc": "IPTC",
     "8bim": "the Photoshop resources",
     "comment": "the comment",
+    "palette": "the values under the palette (a .tif can)",
     "png": "the PNG text and other chunks",
     "pngtail": "the data after the PNG's end",
     "jpeg": "the other JPEG segments",

@@ -60,6 +60,7 @@ _COLOUR_CHANNELS = {
 }
 _SENSOR_DATA = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _JPEG_COMPRESSIONS = (6, 7)
+_PALETTE_SIZE = 256
 
 
 def read(stream: BinaryIO, admit: Admit) -> Picture:
@@ -157,18 +158,37 @@ def _interpret_extra(picture: Picture, kind: int) -> None:
         colour[...] = samples.unpremultiply(colour, alpha)
 
 
-def _apply_palette(picture: Picture, colormap: np.ndarray) -> None:
-    """A grey palette gives a grey picture, and one that was made from 8-bit colours gives those."""
-    indices, alpha = picture.pixels[..., 0], picture.pixels[..., 1:]
+def _colours(colormap: np.ndarray, index_type: Any) -> np.ndarray:
+    """A grey palette gives grey levels, and one that was made from 8-bit colours gives those."""
     table = colormap.T
-    if indices.dtype == np.uint8:
+    if index_type == np.uint8:
         high, low = table >> 8, table & 255
         if not high.any():
             table = low.astype(np.uint8)
         elif ((low == 0) | (low == high)).all():
             table = high.astype(np.uint8)
-    if (table == table[:, :1]).all():
-        table = table[:, :1]
+    return table[:, :1] if (table == table[:, :1]).all() else table
+
+
+def _indices(pixels: np.ndarray, colormap: np.ndarray) -> np.ndarray | None:
+    """Each pixel's first place in a palette of 256, or None if some pixel has none."""
+    table, pixels = _colours(colormap, np.uint8), np.atleast_3d(pixels)
+    if (pixels.dtype, pixels.shape[2]) != (table.dtype, table.shape[1]):
+        return None
+    weights = 65536 ** np.arange(table.shape[1], dtype=np.int64)
+    keys, places = np.unique(table @ weights, return_index=True)
+    indices = np.empty(pixels.shape[:2], np.uint8)
+    for row, out in zip(pixels, indices, strict=True):
+        out[:] = places[np.searchsorted(keys[:-1], row @ weights)]
+        if (table[out] != row).any():
+            return None
+    return indices
+
+
+def _apply_palette(picture: Picture, colormap: np.ndarray) -> None:
+    """Under a microscope's palette lie measurements, so it is kept, for a TIFF output to get them back."""
+    indices, alpha = picture.pixels[..., 0], picture.pixels[..., 1:]
+    table = _colours(colormap, indices.dtype)
     used = np.zeros(len(table), bool)
     used[indices] = True
     if len(np.unique(table[used], axis=0)) < used.sum():
@@ -178,6 +198,14 @@ def _apply_palette(picture: Picture, colormap: np.ndarray) -> None:
         )
     alpha = samples.rescale(alpha, samples.full_scale(alpha), samples.full_scale(table))
     picture.pixels = np.concatenate([table[indices], alpha], axis=2)
+    are_values_shown = (table[used] == np.flatnonzero(used)[:, None]).all() and table.shape[1] == 1
+    if len(table) < _PALETTE_SIZE or are_values_shown:
+        return
+    again = _indices(picture.pixels, colormap) if len(table) == _PALETTE_SIZE else None
+    if again is not None and np.array_equal(again, indices):
+        picture.metadata["palette"] = colormap.astype(">u2").tobytes()
+    elif picture.exact:
+        picture.notes.append("its palette's colours were kept, not the values under them")
 
 
 def _metadata(directories: Directories) -> Metadata:
@@ -241,19 +269,24 @@ def _plain_tiff(picture: Picture, order: Any) -> bytes:
         pixels = np.concatenate(
             [samples.premultiply(pixels[..., :-1], pixels[..., -1:]), pixels[..., -1:]], axis=2
         )
+    look: dict[str, Any] = {"photometric": "rgb" if picture.channels > 2 else "minisblack"}
+    if len(palette := picture.metadata.pop("palette", b"")) == 3 * 2 * _PALETTE_SIZE:
+        colormap = np.frombuffer(palette, ">u2").astype(np.uint16).reshape(3, -1)
+        if (indices := _indices(pixels, colormap)) is not None:
+            pixels, is_plain, look = indices, False, {"photometric": "palette", "colormap": colormap}
     file = io.BytesIO()
     tifffile.imwrite(
         file,
         pixels,
         byteorder=order,
         bigtiff=False,
-        photometric="rgb" if picture.channels > 2 else "minisblack",
-        planarconfig="contig" if picture.channels > 1 else None,
+        planarconfig="contig" if pixels.ndim > 2 else None,
         extrasamples=[extra] if picture.has_alpha else None,
         compression="zlib",
         predictor=is_plain,
         metadata=None,
         software=False,
         maxworkers=1,
+        **look,
     )
     return file.getvalue()
