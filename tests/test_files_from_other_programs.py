@@ -102,6 +102,13 @@ def test_a_region_has_neither_the_layers_nor_the_map_position_of_the_whole(tmp_p
     assert "layers" in notes
 
 
+def test_a_denoised_picture_does_not_hide_behind_its_noisy_layers(tmp_path):
+    (tmp_path / "a.tif").write_bytes(tiff(photo(), extratags=[(37724, 7, len(LAYERS), LAYERS, False)]))
+    result = run("denoise", tmp_path / "a.tif")
+    assert "layers" in result.stderr
+    assert SECRET.encode() not in (tmp_path / "a.denoised.tif").read_bytes()
+
+
 def test_a_region_of_a_portrait_does_not_carry_the_whole_picture(tmp_path):
     plain = saved(photo(), "JPEG")
     xmp = b"http://ns.adobe.com/xmp/extension/\0" + bytes(40) + b'GImage:Data="%b"' % SECRET.encode()

@@ -64,10 +64,11 @@ class Training:
 
     def describe(self, collection_size: int | None = None) -> str:
         count, needed = collection_size or self.images, self.images_to_pay
+        aside = f"the {self.held_aside} of {self.images} images held aside"
         if needed is None:
-            return f"Not worth it: this model saves nothing on {self.held_aside} images that were held aside."
+            return f"Not worth it: this model saves nothing on {aside}."
         facts = (
-            f"The model saves {self.saving:.1%} on {self.held_aside} images that were held aside. "
+            f"The model saves {self.saving:.1%} on {aside}. "
             f"{needed:,} images pay for its {len(self.model.to_bytes()):,} bytes"
         )
         return facts + ("." if needed <= count else f", so it is not worth it for only these {count:,}.")

@@ -92,6 +92,11 @@ def _shape(pixels: np.ndarray) -> dict[str, int]:
     return {"width": width, "height": height, "channels": channels, "depth": 8 * pixels.itemsize}
 
 
+def _drop_noisy_copies(picture: Picture) -> None:
+    edits.drop_previews(picture.metadata)
+    edits.drop_layers(picture, "a denoised picture")
+
+
 def _encode(stream: BinaryIO, work: _Work) -> Product:
     order, options = work.order, work.order.options
     picture = read_stream(stream, work.admit, order.source_suffix)
@@ -102,6 +107,8 @@ def _encode(stream: BinaryIO, work: _Work) -> Product:
         raise PatchcodecError(
             f"it has {kind} samples ({dtype}); a .pca file holds unsigned 8- and 16-bit ones"
         )
+    if options.get("denoise"):
+        _drop_noisy_copies(picture)
     is_unchanged = picture.exact and not options.get("denoise")
     if not (is_unchanged and (options.get("lossless") or options.get("max_error") == 0)):
         edits.drop_previews(picture.metadata)
@@ -123,7 +130,7 @@ def _decode(stream: BinaryIO, work: _Work) -> Product:
     if "region" in options:
         edits.fit_to_crop(picture)
     elif options.get("denoise"):
-        edits.drop_previews(picture.metadata)
+        _drop_noisy_copies(picture)
     product = _written(picture, work.order.target_suffix)
     product.lossy = product.lossy or not header.lossless or bool(options.get("denoise"))
     return product
@@ -145,7 +152,7 @@ def _denoise(stream: BinaryIO, work: _Work) -> Product:
     if is_other_integer:
         pixels = np.rint(pixels).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
     picture.pixels = pixels
-    edits.drop_previews(picture.metadata)
+    _drop_noisy_copies(picture)
     product = _written(picture, work.order.target_suffix)
     if noise:
         product.details |= {"noise": noise.to_json(), "remark": noise.describe()}
