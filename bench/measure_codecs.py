@@ -19,7 +19,7 @@ from patchcodec.reports.samples import read_pixels
 
 QUALITIES = (5, 22, 40, 56, 72)
 FEW_QUALITIES = (8, 28, 48, 70)  # from under 31 to over 41 dB on Kodak
-VISUAL_QUALITIES = (20, 42, 65, 85)
+VISUAL_QUALITIES = (20, 45, 70, 88)
 FEW_AVIF_QUALITIES = (25, 45, 65, 85)
 ERROR_BOUNDS = (0, 1, 2, 4, 8)
 AVIF_DEFAULT_QUALITY = 75

@@ -110,7 +110,7 @@ def scale(verbs, megapixels, run):
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         tifffile.imwrite(Path(folder, "icon.tif"), photo(run)[ICON])
-        tifffile.imwrite(Path(folder, "big.tif"), mosaic(run, *SIZES[megapixels]))
+        tifffile.imwrite(Path(folder, "big.tif"), pixels := mosaic(run, *SIZES[megapixels]))
         for verb in verbs:
             source, target = files[verb]
             for threads in (1, 2):
@@ -119,9 +119,12 @@ def scale(verbs, megapixels, run):
                     for name in ("icon", "big")
                 ]
                 found = run_command(folder, [json.dumps(commands)], [sys.executable, "-c", WARM_PROCESS])
-                rows.append(
-                    {"command": verb, "megapixels": megapixels, "threads": threads} | json.loads(found)
-                )
+                row = {"command": verb, "megapixels": megapixels, "threads": threads} | json.loads(found)
+                if verb != "denoise":  # whose command spends next to nothing on files
+                    given = pixels if verb == "encode" else Path(folder, "big.pca").read_bytes()
+                    function = partial(getattr(patchcodec, verb), given, threads=threads)
+                    row["function_s"] = timed(function, 3 if megapixels == min(SIZES) else 1)[1]
+                rows.append(row)
     return {"rows": rows}
 
 

@@ -293,6 +293,7 @@ class Tables:
                 f"{one['peak_mb']:.0f} MB",
                 f"{one['seconds'] / two['seconds']:.2f}",
                 f"{two['peak_mb']:.0f} MB",
+                f"{one['function_s'] / two['function_s']:.2f}" if "function_s" in one else "",
             ]
             for _, results in self.each(
                 *(f"scale-{part}-{size}" for part in ("codec", "denoise") for size in (12, 120))
@@ -300,7 +301,15 @@ class Tables:
             for verb, (one, two) in grouped(results["rows"], "command").items()
         ]
         return table(
-            ["", "Megapixels", "One thread", "Peak memory", "Speed on two", "Peak memory on two"],
+            [
+                "",
+                "Megapixels",
+                "One thread",
+                "Peak memory",
+                "Speed on two",
+                "Peak memory on two",
+                "The function's speed on two",
+            ],
             sorted(rows),
         )
 

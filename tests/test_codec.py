@@ -1,8 +1,10 @@
+import io
 import itertools
 
 import numpy as np
 import pytest
 from codec_samples import astronaut, lettered, photo, psnr
+from PIL import Image
 
 import patchcodec
 from patchcodec import PatchcodecError, decode, encode, info
@@ -164,6 +166,15 @@ def test_a_drawing_is_stored_exactly_where_that_is_smaller():
     data = encode(drawing)
     assert info(data).lossless
     np.testing.assert_array_equal(decode(data), drawing)
+
+
+@pytest.mark.parametrize("quality", [70, 100])
+def test_patterns_are_no_larger_than_their_png(quality):
+    random, (y, x) = np.random.default_rng(0), np.indices((800, 900))
+    stripes = np.tile(random.integers(0, 256, (1, 900, 3), np.uint8), (800, 1, 1))
+    for pixels in (stripes, np.tile(lettered(36, 300), (22, 3)), np.uint8((x // 7 + y // 7) % 2 * 255)):
+        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", optimize=True)
+        assert len(encode(pixels, quality)) <= png.tell()
 
 
 def test_repeated_text_is_copied():

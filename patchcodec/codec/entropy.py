@@ -112,10 +112,10 @@ def _encode_backwards(ranges: np.ndarray) -> tuple[int, int]:
     state, first = LOWEST_STATE, ranges.size
     for i in range(ranges.size - 2, -1, -2):
         start, frequency = wide(ranges[i]), wide(ranges[i + 1])
-        if state >= frequency * (LOWEST_STATE >> PROBABILITY_BITS << WORD_BITS):
-            first -= 1
-            ranges[first] = state & 0xFFFF
-            state >>= WORD_BITS
+        # The word is written whether or not it is due, since a branch here could not be predicted.
+        is_due = state >= frequency * (LOWEST_STATE >> PROBABILITY_BITS << WORD_BITS)
+        ranges[np.uint64(first - 1)] = state & 0xFFFF
+        first, state = first - is_due, state >> (WORD_BITS * is_due)
         whole = wide(np.uint64(state) // np.uint64(frequency))
         state += whole * (CERTAIN - frequency) + start
     return state, first

@@ -167,7 +167,7 @@ def apply_filter(
 
 def best_strengths(model: Model, choice: int, tile: Decoded, source: np.ndarray) -> bytes:
     """The strength for each plane that does most good, by least squares on a few strips."""
-    strips, strip_rows = 4, 12
+    strips, strip_rows = 4, 6 if choice == 1 else 12  # the small filter is the one that must be quick
     tops = [(2 * i + 1) * tile.height // (4 * strips) * 2 for i in range(strips)]
     rows = (
         [(top, top + strip_rows) for top in tops]

@@ -14,7 +14,7 @@ from patchcodec.limits import check_pixels
 from patchcodec.threads import run_jobs
 
 TILE_SIZE = 768
-ROUGH_OVERHEAD = 500  # bytes by which the rough size of a nearly blank tile may be too high
+REPETITIVE = 0.03  # of its bytes: what a quick compressor leaves of text or a pattern
 PROMISING = (
     3.0  # exact storage is tried where a quick compressor comes within this factor of the bytes to beat
 )
@@ -33,6 +33,16 @@ def checked_pixels(pixels: np.ndarray, max_pixels: int | None) -> np.ndarray:
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
+def _tile_size(pixels: np.ndarray) -> int:
+    """Each tile starts knowing nothing, which costs most where the same letters or patterns recur."""
+    large = 2 * TILE_SIZE
+    if max(pixels.shape[:2]) <= TILE_SIZE:
+        return TILE_SIZE
+    y, x = (max(length - large, 0) // 2 for length in pixels.shape[:2])
+    middle = pixels[y : y + large, x : x + large]
+    return large if stored.rough_size(middle) < REPETITIVE * middle.nbytes else TILE_SIZE
+
+
 class TileSource:
     """A tile's pixels, and what is worth keeping between attempts to meet a target."""
 
@@ -46,14 +56,14 @@ class TileSource:
     def exact(self) -> Layers:
         return Layers(stored=self.exact_bytes(), exact=True)
 
+    def least_hope(self) -> float:
+        """A size below which the exact form is not worth trying."""
+        return 0 if self.rough_size() < REPETITIVE * self.colour.nbytes else self.rough_size() / PROMISING
+
     def or_exact(self, layers: Layers, overhead: int) -> Layers:
         """The exact tile, if that is no larger than `layers` and the `overhead` that they bring."""
         size = layers.size + overhead
-        return (
-            self.exact()
-            if self.rough_size() < PROMISING * size + ROUGH_OVERHEAD and self.exact().size <= size
-            else layers
-        )
+        return self.exact() if self.least_hope() < size and self.exact().size <= size else layers
 
     def with_correction(
         self, layer: bytes, base: np.ndarray | None, step: int, aim: np.ndarray | None = None
@@ -74,7 +84,7 @@ class Source:
         height, width, channels = self.pixels.shape
         depth, packed = 8 * pixels.itemsize, container.pack_metadata(metadata)
         self.header = Header(
-            width, height, channels, depth, pixels.shape[2:] == (1,), TILE_SIZE, metadata=packed
+            width, height, channels, depth, pixels.shape[2:] == (1,), _tile_size(self.pixels), metadata=packed
         )
         boxes = map(self.header.box, range(math.prod(self.header.grid)))
         self.tiles = [
@@ -95,6 +105,4 @@ class Source:
         return self.write(self.header, TileSource.exact)
 
     def may_fit_exactly(self, size: int) -> bool:
-        return sum(tile.rough_size() for tile in self.tiles) < PROMISING * size + ROUGH_OVERHEAD * len(
-            self.tiles
-        )
+        return sum(tile.least_hope() for tile in self.tiles) < size

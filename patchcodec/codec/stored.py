@@ -11,7 +11,7 @@ _WEBP_HEAD = 20
 _JPEG_XL_EFFORTS = (2, 3, 4, 5, 6, 7, 7, 8, 9)
 _DRAWING_SHARE = 0.2  # a quick compressor gets no photo this small
 _SMALL = 1000  # bytes, below which trying both costs next to nothing
-_SAMPLED_ROWS = 8  # in a row, out of eight times as many
+_SAMPLED_ROWS, _OUT_OF = 6, 80
 
 
 def _store_photo(samples: np.ndarray, effort: int) -> bytes:
@@ -23,8 +23,11 @@ def _store_photo(samples: np.ndarray, effort: int) -> bytes:
 def _store_drawing(samples: np.ndarray, effort: int) -> bytes:
     """As lossless WebP, which is quick to find repeats, as in text. It holds 8 bits only."""
     rgb = samples.repeat(3 // samples.shape[2], 2)
+    # Only above level 75 does libwebp look for repeats in the whole picture.
     data = bytes(
-        imagecodecs.webp_encode(rgb, lossless=True, level=10 * effort, method=min(effort, 5), numthreads=1)
+        imagecodecs.webp_encode(
+            rgb, lossless=True, level=76 + 2 * effort, method=min(effort, 5), numthreads=1
+        )
     )
     return data[_WEBP_HEAD:]
 
@@ -59,15 +62,16 @@ def load_samples(data: bytes, shape: tuple[int, int, int], dtype: type[np.unsign
         raise PatchcodecError("the file is damaged: a tile's stored samples cannot be decoded") from error
 
 
-def rough_size(samples: np.ndarray) -> float:
-    """The bytes that a quick general compressor needs, judging by a sample of rows."""
-    rows = samples[np.arange(len(samples)) // _SAMPLED_ROWS % 8 == 0]
+def _squeezed(rows: np.ndarray, level: int) -> int:
     trials = rows, np.diff(rows, axis=1, prepend=rows[:, :1])
-    return (
-        min(len(imagecodecs.zstd_encode(trial.tobytes(), level=1)) for trial in trials)
-        * len(samples)
-        / len(rows)
-    )
+    return min(len(imagecodecs.zstd_encode(trial.tobytes(), level=level)) for trial in trials)
+
+
+def rough_size(samples: np.ndarray) -> float:
+    """The bytes that a quick general compressor needs. A sample of rows will do, unless much repeats."""
+    rows = samples[np.arange(len(samples)) % _OUT_OF < _SAMPLED_ROWS]
+    guess = _squeezed(rows, 1) * len(samples) / len(rows)
+    return guess if guess > _DRAWING_SHARE * samples.size + _SMALL else _squeezed(samples, 3)
 
 
 def correction_for(wanted: np.ndarray, base: np.ndarray | None, step: int) -> np.ndarray:

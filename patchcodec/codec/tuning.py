@@ -25,6 +25,7 @@ class Tune(NamedTuple):
     chroma_step: float = 0.0  # of the other planes, against the first
     masking: float = 0.0  # a block's step grows as this power of its variance
     bit_price: float = 0.35  # in squared steps
+    top_boost: float = 0.0  # how much finer the step is at quality 100; it sets in at BOOST_FROM
 
 
 class Effort(NamedTuple):
@@ -32,9 +33,12 @@ class Effort(NamedTuple):
     filter: int
 
 
-TUNES = {"psnr": Tune(), "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.25, masking=0.18)}
+TUNES = {
+    "psnr": Tune(),
+    "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.25, masking=0.18, top_boost=0.8),
+}
 EFFORTS = {
-    1: Effort(Breadth((1, 1, 1), 0, 0, 1.35, 8, 8, 1.2), filter=1),
+    1: Effort(Breadth((1, 1, 1), 0, 0, 1.4, 8, 15, 2), filter=1),
     2: Effort(Breadth((1, 2, 2), 2, 0.7, 1.3, 16, 6, 0.7), filter=1),
     3: Effort(Breadth((2, 2, 2), 3, 1.4, 1.25, 24, 5, 0.4), filter=1),
     4: Effort(Breadth((2, 4, 4), 3.5, 2.2, 1.2, 32, 3, 0.3), filter=1),
@@ -45,6 +49,7 @@ EFFORTS = {
     9: Effort(Breadth((30, 126, 62), 15, 14, 0.8, 512), filter=3),
 }
 COARSEST_STEP, FINEST_STEP = 17.1, 11.8  # at quality 0 and 100, in octaves
+BOOST_FROM = 70
 CALM_VARIANCE = 20 * 8**2  # in squared plane samples: below it, a block counts as flat
 
 
@@ -59,11 +64,12 @@ def quality_for(step: float) -> float:
 
 
 def finest_quality(tune: Tune) -> float:
-    return quality_for(2 ** (layout.MIN_STEP / OCTAVE - 8 - tune.first_step))
+    return quality_for(2 ** (layout.MIN_STEP / OCTAVE - 8 - tune.first_step + tune.top_boost))
 
 
 def steps_for(quality: float, tune: Tune, planes: int) -> Steps:
     first = COARSEST_STEP + (FINEST_STEP - COARSEST_STEP) * quality / 100 + tune.first_step
+    first -= tune.top_boost * min(max((quality - BOOST_FROM) / (100 - BOOST_FROM), 0), 1) ** 2
     octaves = np.array([first, first + tune.chroma_step, first + tune.chroma_step])[:planes]
     steps = np.clip(np.rint(octaves * OCTAVE), layout.MIN_STEP, layout.MAX_STEP).astype(int)
     return Steps(tuple(steps.tolist()), tune.tilt, tune.masking > 0)
