@@ -132,7 +132,7 @@ SUITES = {
     "kodak": kodak,
     "large": large,
     "kodak-looks": looks("kodak", timed=3),
-    "large-looks": looks("large", timed=0),
+    "large-looks": looks("large", timed=1),
     "top-effort": top_effort,
     "efforts": efforts,
     "rendered": rendered,

@@ -43,9 +43,9 @@ EFFORTS = {
     3: Effort(Breadth((2, 2, 2), 3, 1.4, 1.25, 24, 5, 0.4), filter=1),
     4: Effort(Breadth((2, 4, 4), 3.5, 2.2, 1.2, 32, 3, 0.3), filter=1),
     5: Effort(Breadth((3, 7, 7), 5, 3.5, 1.1, 48), filter=1),
-    6: Effort(Breadth((4, 10, 10), 6, 4.5, 1.0, 64), filter=2),
-    7: Effort(Breadth((8, 20, 20), 8, 6, 1.0, 96), filter=2),
-    8: Effort(Breadth((12, 32, 32), 10, 8, 0.9, 192), filter=3),
+    6: Effort(Breadth((4, 8, 8), 5.5, 3.8, 1.1, 64), filter=2),
+    7: Effort(Breadth((4, 8, 8), 5.5, 3.8, 1.1, 96), filter=3),
+    8: Effort(Breadth((6, 16, 16), 7.5, 5.5, 1.0, 192), filter=3),
     9: Effort(Breadth((30, 126, 62), 15, 14, 0.8, 512), filter=3),
 }
 COARSEST_STEP, FINEST_STEP = 17.1, 11.8  # at quality 0 and 100, in octaves
