@@ -1,5 +1,7 @@
 """The package's exceptions."""
 
+MODEL_SUFFIX = ".pcamodel"  # a model is looked for under its id and this
+
 
 class PatchcodecError(Exception):
     """Bad data or bad options. The message is one line that names the cause."""
@@ -13,4 +15,5 @@ class MissingModelError(PatchcodecError):
         self.model_id = model_id
 
     def __str__(self) -> str:
-        return f"this image needs the model file {self.model_id}.pcamodel: put it beside the image or name it"
+        name = self.model_id + MODEL_SUFFIX
+        return f"this image needs the model file {name}: put it beside the image or name it"

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from patchcodec.channels import colour_count
 from patchcodec.codec import layout
 from patchcodec.errors import PatchcodecError
 from patchcodec.limits import MAX_METADATA_BYTES
@@ -75,7 +76,7 @@ class Header:
 
     @property
     def colours(self) -> int:
-        return 1 if self.channels < 3 else 3
+        return colour_count(self.channels)
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -170,6 +171,11 @@ class _Reader:
         return self.take(self.number("length"))
 
 
+def _check_metadata_length(length: int) -> None:
+    if length > MAX_METADATA_BYTES:
+        raise PatchcodecError(f"the metadata is larger than the limit of {MAX_METADATA_BYTES} bytes")
+
+
 def pack_metadata(metadata: Mapping[str, bytes] | None) -> bytes:
     if not metadata:
         return b""
@@ -180,8 +186,7 @@ def pack_metadata(metadata: Mapping[str, bytes] | None) -> bytes:
     entries = b"".join(
         _sized(name.encode(errors="replace")) + _sized(value) for name, value in metadata.items()
     )
-    if len(entries) > MAX_METADATA_BYTES:
-        raise PatchcodecError(f"the metadata is larger than the limit of {MAX_METADATA_BYTES} bytes")
+    _check_metadata_length(len(entries))
     return _numbers(len(entries)) + zlib.compress(entries, 9, wbits=-15)
 
 
@@ -190,8 +195,7 @@ def _unpack_metadata(packed: bytes) -> dict[str, bytes]:
         return {}
     reader, damaged = _Reader(packed), "the metadata is damaged"
     length = reader.number("metadata length")
-    if length > MAX_METADATA_BYTES:
-        raise PatchcodecError(f"the metadata is larger than the limit of {MAX_METADATA_BYTES} bytes")
+    _check_metadata_length(length)
     try:
         entries = _Reader(zlib.decompressobj(-15).decompress(packed[reader.at :], length + 1), damaged)
     except zlib.error as error:
@@ -294,7 +298,7 @@ def _read_header(chunks: dict[int, _Reader]) -> Header:
         depth,
         channel_axis=bool(form & _CHANNEL_AXIS),
         tile_size=image.number("tile size", layout.MIN_TILE_BLOCKS, layout.MAX_TILE_BLOCKS) * layout.BLOCK,
-        patches=_read_patches(chunks[_PATCHES], 1 if channels < 3 else 3, depth)
+        patches=_read_patches(chunks[_PATCHES], colour_count(channels), depth)
         if _PATCHES in chunks
         else None,
         model=bytes(chunks[_MODEL].data) if _MODEL in chunks else b"",

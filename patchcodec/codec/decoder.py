@@ -138,9 +138,8 @@ def decode(
     for first in range(0, len(wanted), _BATCH_TILES):
         batch = wanted[first : first + _BATCH_TILES]
         needed = set(itertools.chain.from_iterable(map(job.needs, batch)))
-        job.decoded = {
-            number: tile for number, tile in job.decoded.items() if number >= min(needed, default=0)
-        }
+        earliest = min(needed, default=0)
+        job.decoded = {number: tile for number, tile in job.decoded.items() if number >= earliest}
         run_jobs(job.read_patches, sorted(needed - job.decoded.keys()), threads)
         run_jobs(job.finish, batch, threads)
         if progress:

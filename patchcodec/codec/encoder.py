@@ -12,7 +12,7 @@ from patchcodec.codec.container import Header, Layers, Patches
 from patchcodec.codec.layout import OCTAVE, PLANE_RANGE
 from patchcodec.codec.model import Model, default_model
 from patchcodec.codec.shapes import filter_layers
-from patchcodec.codec.source import Source, TileSource
+from patchcodec.codec.source import Source, TileSource, middle_of
 from patchcodec.codec.tuning import (
     EFFORTS,
     TUNES,
@@ -45,16 +45,14 @@ class Encoder:
 
     def __init__(self, source: Source) -> None:
         self.source, self.header, self.options = source, source.header, source.options
-        self.effort, self.tune = (
-            EFFORTS[self.options.effort],
-            tune_for(self.options.tune, self.header.colours),
-        )
+        self.effort = EFFORTS[self.options.effort]
+        # The textbook codec has one step for everything.
+        self.tune = tune_for("psnr" if self.options.components else self.options.tune, self.header.colours)
         pixels = source.pixels[..., : self.header.colours]
         self.colour, self.textbook = measure_colour(pixels), None
         if self.options.components:
             from patchcodec.codec.textbook import Textbook  # it brings SciPy
 
-            self.tune = tune_for("psnr", self.header.colours)  # the textbook has one step for everything
             self.textbook = Textbook(pixels, self.colour, self.options.components, self.options.basis)
 
     def _plan(self, quality: float, tune: Tune, filter_choice: int) -> _Plan:
@@ -117,10 +115,7 @@ class Encoder:
     def _best_plan(self, step: int) -> _Plan | None:
         """How fine the patches under a correction should be, if any, varies: try a few on a piece."""
         busiest = max(self.source.tiles, key=lambda tile: tile.rough_size())
-        y, x = (max(length - TRIAL_SIZE, 0) // 2 for length in busiest.colour.shape[:2])
-        piece = TileSource(
-            busiest.colour[y : y + TRIAL_SIZE, x : x + TRIAL_SIZE], self.header.colours, busiest.effort
-        )
+        piece = TileSource(middle_of(busiest.colour, TRIAL_SIZE), self.header.colours, busiest.effort)
         qualities = [
             quality_for(share * step * PLANE_RANGE / max(self.colour.spans)) for share in BOUNDED_STEPS
         ]

@@ -15,12 +15,11 @@ import numpy as np
 
 from patchcodec.codec.container import MODEL_ID_BYTES as ID_BYTES
 from patchcodec.codec.shapes import Arrays, check_decoder_arrays, check_search_arrays
-from patchcodec.errors import MissingModelError, PatchcodecError
+from patchcodec.errors import MODEL_SUFFIX, MissingModelError, PatchcodecError
 from patchcodec.limits import MAX_MODEL_BYTES
 
 MAGIC = b"\x89PCM"
 VERSION = 1
-SUFFIX = ".pcamodel"
 _NO_BASE = bytes(ID_BYTES)
 _HEAD = struct.Struct(f"<4sB{ID_BYTES}sI")  # magic, version, base, length of the decoder's part
 _CHECKSUM_BYTES = 4
@@ -43,7 +42,7 @@ class Model:
             raise PatchcodecError("the model file is damaged or cut short")
         _, _, base_id, length = _HEAD.unpack_from(data)
         self._data, self._decoder_end = data, _HEAD.size + length
-        self.id = _id_of(data)
+        self.id = hashlib.sha256(data[: self._decoder_end]).digest()[:ID_BYTES].hex()
         self._base = None if base_id == _NO_BASE else shipped_model(base_id.hex())
         part = data[_HEAD.size : self._decoder_end]
         self.arrays: Arrays = _unpack(part, self._base.arrays if self._base else {})
@@ -86,7 +85,7 @@ class Model:
 
 @functools.cache
 def default_model() -> Model:
-    return Model((_SHIPPED / f"{_DEFAULT}{SUFFIX}").read_bytes())
+    return Model((_SHIPPED / f"{_DEFAULT}{MODEL_SUFFIX}").read_bytes())
 
 
 @functools.lru_cache(maxsize=2)
@@ -104,10 +103,6 @@ def shipped_model(model_id: str) -> Model:
 
 def _sealed(body: bytes) -> bytes:
     return body + zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")
-
-
-def _id_of(data: bytes) -> str:
-    return hashlib.sha256(data[: _HEAD.size + _HEAD.unpack_from(data)[-1]]).digest()[:ID_BYTES].hex()
 
 
 def _inherited(base: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from patchcodec.channels import check_shape
 from patchcodec.codec import container, stored
 from patchcodec.codec.container import Header, Layers
 from patchcodec.codec.options import Options
@@ -27,10 +28,15 @@ def checked_pixels(pixels: np.ndarray, max_pixels: int | None) -> np.ndarray:
         raise PatchcodecError("pixels must be a rectangular array") from error
     if pixels.dtype.kind != "u" or pixels.itemsize > 2:
         raise PatchcodecError(f"pixels must be uint8 or uint16, not {pixels.dtype}")
-    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)) or not pixels.size:
-        raise PatchcodecError(f"pixels must have the shape (H, W) or (H, W, 1..4), not {pixels.shape}")
+    check_shape(pixels.shape)
     check_pixels(pixels.shape[1], pixels.shape[0], max_pixels)
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def middle_of(pixels: np.ndarray, side: int) -> np.ndarray:
+    """The central square, or as much of it as there is."""
+    y, x = (max(length - side, 0) // 2 for length in pixels.shape[:2])
+    return pixels[y : y + side, x : x + side]
 
 
 def _tile_size(pixels: np.ndarray) -> int:
@@ -38,8 +44,7 @@ def _tile_size(pixels: np.ndarray) -> int:
     large = 2 * TILE_SIZE
     if max(pixels.shape[:2]) <= TILE_SIZE:
         return TILE_SIZE
-    y, x = (max(length - large, 0) // 2 for length in pixels.shape[:2])
-    middle = pixels[y : y + large, x : x + large]
+    middle = middle_of(pixels, large)
     return large if stored.rough_size(middle) < REPETITIVE * middle.nbytes else TILE_SIZE
 
 

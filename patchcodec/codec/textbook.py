@@ -5,7 +5,7 @@ import numpy as np
 from patchcodec.codec import units
 from patchcodec.codec.colour import to_planes
 from patchcodec.codec.container import Colour, Steps
-from patchcodec.codec.layout import MEMORY, OCTAVE, PLANES, SIDE_FEATURES, TILT_BITS, context_length
+from patchcodec.codec.layout import MEMORY, OCTAVE, PLANES, SIDE_FEATURES, context_length
 from patchcodec.codec.model import Model, default_model
 from patchcodec.codec.tile import MARGIN
 from patchcodec.patches import extract
@@ -50,10 +50,10 @@ class Textbook:
         self._typical_norm = np.sqrt(np.square(centred[0]).sum(1).mean()) + 1
         self._coefficients = centred.reshape(-1, AREA) @ basis.T
 
-    def _guesses(self, steps: Steps, coarseness: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _guesses(self, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Memory, biases and start for: a coefficient's scale grows with the sum of the news before it."""
         sizes = np.abs(self._coefficients) * 2 ** (8 - steps.planes[0] / OCTAVE)
-        amplitudes = np.floor(sizes * 2 ** (-steps.tilt * coarseness / (OCTAVE << TILT_BITS)) + 0.2)
+        amplitudes = np.floor(sizes + 0.2)
         before = np.pad(np.log2(1 + amplitudes * (amplitudes > 1)).cumsum(1), ((0, 0), (1, 0)))
         # The units form a curve of straight lines through log2(1 + sum), each bending it at one knot.
         knots = 2 ** (np.arange(MEMORY + 1) * 0.6) - 1
@@ -69,7 +69,7 @@ class Textbook:
     def model(self, steps: Steps) -> Model:
         kept, context = len(self.basis), context_length(SIZE)
         coarseness = np.rint(units.coarseness_of(self.basis, SIZE))
-        memory, bias, start = self._guesses(steps, coarseness)
+        memory, bias, start = self._guesses(steps)
         # The basis is stored no more finely than the coefficients need.
         harmless = _BASIS_ERROR * 2 ** (steps.planes[0] / OCTAVE - 8) / self._typical_norm
         grain = int(np.clip(harmless * units.MATRIX_UNIT, 1, _COARSEST_GRAIN))

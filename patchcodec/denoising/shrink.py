@@ -9,7 +9,7 @@ from patchcodec.denoising import conditions
 from patchcodec.denoising.conditions import SATURATION, STRIDE, TAPER, WHITENING_RANGE
 from patchcodec.denoising.convolution import residual_blocks, transform_filters
 from patchcodec.denoising.noise import Noise
-from patchcodec.denoising.planes import COMPONENTS, PATCH, load_arrays, project
+from patchcodec.denoising.planes import COMPONENTS, PATCH, load_arrays, project, shipped_basis
 
 LEVELS = 3
 PATCHES_AT_ONCE = 512  # keeps the wide per-component arrays in cache
@@ -78,7 +78,7 @@ class Network:
 @functools.cache
 def shipped_network(planes: int, size: str) -> Network:
     """The "small" or "full" network for 1 or 3 planes."""
-    return Network(load_arrays(network_name(planes, size)), load_arrays("basis")["basis"])
+    return Network(load_arrays(network_name(planes, size)), shipped_basis())
 
 
 def network_name(planes: int, size: str) -> str:

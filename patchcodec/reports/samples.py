@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from patchcodec.channels import colour_count
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.find import find_images
 from patchcodec.files.kinds import kind_of_file
@@ -46,7 +47,7 @@ def plain(*pictures: np.ndarray) -> tuple[list[np.ndarray], list[str]]:
     planes = [np.atleast_3d(picture) for picture in pictures]
     if any(picture.dtype not in (np.uint8, np.uint16) for picture in planes):
         raise PatchcodecError("only pictures of 8 or 16 bits, unsigned, can be measured")
-    colours = [picture[..., : 1 if picture.shape[2] < 3 else 3] for picture in planes]
+    colours = [picture[..., : colour_count(picture.shape[2])] for picture in planes]
     results, notes = [], []
     for picture, colour in zip(planes, colours, strict=True):
         if picture.dtype == np.uint16:

@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from patchcodec.api import decode, encode
+from patchcodec.channels import colour_count
 from patchcodec.codec.colour import measure_colour
 from patchcodec.codec.container import Colour
 from patchcodec.codec.layout import SIZES
@@ -194,7 +195,7 @@ def adapt(
     learnt, aside = _Reservoir(KEPT_SAMPLES, random), _Reservoir(KEPT_SAMPLES // 8, random)
     for index, image in enumerate(images):
         pixels = np.atleast_3d(checked_pixels(image, None))
-        (aside if index % HELD_ASIDE == 1 else learnt).offer(pixels[..., : 1 if pixels.shape[2] < 3 else 3])
+        (aside if index % HELD_ASIDE == 1 else learnt).offer(pixels[..., : colour_count(pixels.shape[2])])
     if not aside.images:
         raise PatchcodecError("training needs at least two images: one to learn from, and one to test on")
     with threadpool_limits(1):

@@ -4,9 +4,8 @@ import functools
 import threading
 from pathlib import Path
 
-from patchcodec.errors import MissingModelError, PatchcodecError
+from patchcodec.errors import MODEL_SUFFIX, MissingModelError, PatchcodecError
 from patchcodec.files.atomic import write_atomic
-from patchcodec.files.batch.plan import MODEL_SUFFIX
 from patchcodec.files.batch.recipes import parse_model
 from patchcodec.limits import MAX_MODEL_BYTES
 

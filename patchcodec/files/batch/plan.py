@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import MODEL_SUFFIX, PatchcodecError
 from patchcodec.files import kinds
 from patchcodec.files.atomic import is_scratch
 from patchcodec.files.find import walk
@@ -17,7 +17,6 @@ from patchcodec.files.messages import describe
 
 STANDARD = Path("-")  # standard input or output
 DENOISED = ".denoised"
-MODEL_SUFFIX = ".pcamodel"
 
 # The reasons for which a folder that was worked on before has files skipped by the thousand.
 _IS_PCA, _IS_NOT_PCA, _IS_OUTPUT = USUAL_SKIPS = "already a .pca file", "not a .pca file", "an earlier output"
