@@ -28,12 +28,12 @@ wide = cast(Callable[[Any], int], np.int64)
 
 @functools.cache
 def _sources_digest(folder: Path) -> str:
-    """A kernel may call others from its own folder or from this one."""
+    """A kernel may take functions and constants from any file in its own folder or in this one."""
     sources = [
         path.read_bytes() for home in (folder, Path(__file__).parent) for path in sorted(home.glob("*.py"))
     ]
-    kernels = b"".join(source for source in sources if b"numba" in source or b"kernels.jit" in source)
-    return hashlib.sha256(kernels + repr(vars(numba.config)["BOUNDSCHECK"]).encode()).hexdigest()[:16]
+    checks = repr(vars(numba.config)["BOUNDSCHECK"]).encode()
+    return hashlib.sha256(b"".join([*sources, checks])).hexdigest()[:16]
 
 
 @functools.cache
