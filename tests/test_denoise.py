@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from codec_samples import psnr
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from skimage import data
@@ -20,10 +21,6 @@ def gauss(shape, sigma=1.0, seed=0):
 
 def rmse(first, second):
     return np.sqrt(np.mean((first.astype(float) - second) ** 2))
-
-
-def psnr(first, second):
-    return 20 * np.log10(255 / max(rmse(first, second), 1e-9))
 
 
 def as_bytes(pixels):
