@@ -50,11 +50,16 @@ def test_a_bmp_keeps_the_alpha_under_its_mask(depths, top_down):
 
 
 def test_the_fourth_byte_of_a_plain_bmp_is_alpha_unless_it_is_padding():
+    def plain_bmp(pixels):
+        height, width, _ = pixels.shape
+        header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + pixels.size, 54, 40, width, height, 1, 32)
+        return header + pixels[::-1, :, [2, 1, 0, 3]].tobytes()
+
     pixels = photo(channels=4)
-    assert np.array_equal(read(saved(pixels, "BMP")).pixels, pixels)
+    assert np.array_equal(read(plain_bmp(pixels)).pixels, pixels)
     for padding in (0, 255):
         pixels[..., 3] = padding
-        assert np.array_equal(read(saved(pixels, "BMP")).pixels, pixels[..., :3])
+        assert np.array_equal(read(plain_bmp(pixels)).pixels, pixels[..., :3])
 
 
 @pytest.mark.parametrize("options", [{}, {"optimize": True}, {"restart_marker_blocks": 1}])

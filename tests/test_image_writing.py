@@ -101,6 +101,14 @@ def test_an_exact_source_comes_back_exact_at_about_its_size(name):
     assert 0.8 < len(data) / len(source) < 1.2
 
 
+@pytest.mark.parametrize("kind", ["GIF", "BMP", "PNG"])
+def test_a_full_palette_of_close_colours_comes_back(kind):
+    image = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16))
+    image.putpalette(bytes(100 + level for colour in np.ndindex(8, 8, 4) for level in colour))
+    restored = Image.open(io.BytesIO(like_original(saved(image, kind))[0]))
+    assert np.array_equal(restored.convert("RGB"), image.convert("RGB"))
+
+
 @pytest.mark.parametrize(
     "options",
     [

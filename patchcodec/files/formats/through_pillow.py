@@ -35,12 +35,12 @@ def save(pixels: np.ndarray | Image.Image, kind: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
-def exactly_paletted(pixels: np.ndarray) -> Image.Image | None:
-    """None unless these are 8-bit RGB or RGBA, of at most 256 colours."""
+def exactly_paletted(pixels: np.ndarray, most: int = 256) -> Image.Image | None:
+    """None unless these are 8-bit RGB or RGBA, of at `most` so many colours."""
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((3,), (4,)):
         return None
     image = Image.fromarray(np.ascontiguousarray(pixels))
-    if image.getcolors(256) is None:
+    if image.getcolors(most) is None:
         return None
     colours, places = np.unique(np.asarray(image.convert("RGBA")).view("<u4"), return_inverse=True)
     image = Image.fromarray(places.astype(np.uint8).reshape(pixels.shape[:2]))
@@ -49,14 +49,21 @@ def exactly_paletted(pixels: np.ndarray) -> Image.Image | None:
     return image
 
 
+def _in_colours(colours: np.ndarray, most: int) -> Image.Image:
+    """Pillow's quantisers do not promise to keep colours that would fit."""
+    return exactly_paletted(colours, most) or Image.fromarray(colours).quantize(
+        most, Image.Quantize.MEDIANCUT
+    )
+
+
 def paletted(pixels: np.ndarray) -> Image.Image:
     """8-bit pixels in at most 256 colours, of which one stands for all that is more than half transparent."""
     image = Image.fromarray(np.ascontiguousarray(pixels))
     if not image.has_transparency_data:
-        return image.convert("RGB").quantize(256)
+        return _in_colours(np.asarray(image.convert("RGB")), 256)
     colours, is_clear = np.array(image.convert("RGB")), pixels[..., -1] < 128
     colours[is_clear] = colours[np.unravel_index(is_clear.argmin(), is_clear.shape)]  # these need no colour
-    image = Image.fromarray(colours).quantize(_CLEAR)
+    image = _in_colours(colours, _CLEAR)
     image.putpalette(bytes(image.getpalette() or []).ljust(3 * 256, b"\0"))
     image.paste(_CLEAR, mask=Image.fromarray(is_clear))
     image.info["transparency"] = _CLEAR
