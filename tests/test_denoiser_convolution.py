@@ -3,13 +3,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from patchcodec.denoising.network.convolution import (
-    Map,
-    filters_in_panels,
-    in_panels,
-    product,
-    residual_blocks,
-)
+from patchcodec.denoising.network.convolution import Linear, Map, filters_in_panels, residual_blocks
 from patchcodec.denoising.planes import around, block_sums
 
 
@@ -23,11 +17,11 @@ def convolve(features, filters):
 )
 def test_winograd_matches_direct_convolution(shape):
     random = np.random.default_rng(0)
-    state = Map(*shape, 32)
-    state.features[...] = expected = random.standard_normal((*shape, 32))
+    state = Map(*shape, 48)
+    state.features[...] = expected = random.standard_normal((*shape, 48))
     filters, biases = (
-        random.standard_normal((2, 2, 32, 3, 3, 32)) / 16,
-        random.standard_normal((2, 32), np.float32),
+        random.standard_normal((2, 2, 48, 3, 3, 48)) / 20,
+        random.standard_normal((2, 48), np.float32),
     )
     for (first, second), bias in zip(filters, biases, strict=True):
         expected += convolve(np.maximum(convolve(expected, first) + bias, 0), second)
@@ -36,11 +30,11 @@ def test_winograd_matches_direct_convolution(shape):
 
 
 @pytest.mark.parametrize("count", [1, 5, 6, 49, 200])
-@pytest.mark.parametrize("shape", [(16, 2), (48, 70)])
+@pytest.mark.parametrize("shape", [(32, 2), (48, 70)])
 def test_products_match_numpy(count, shape):
     random = np.random.default_rng(0)
     rows, weights = random.standard_normal((count, shape[1]), np.float32), random.standard_normal(shape)
-    np.testing.assert_allclose(product(rows, in_panels(weights)), rows @ weights.T, atol=1e-4)
+    np.testing.assert_allclose(Linear(weights)(rows), rows @ weights.T, atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (4, 30), (21, 13)])

@@ -2,24 +2,27 @@
 
 Convolutions use Winograd's F(6x6, 3x3), which needs a fifth of the multiplications. Each cell of eight by
 eight is transformed, multiplied across channels, and transformed back to six by six. The products are our
-own because BLAS would repack the same weights for every few cells. Channels come in multiples of `PANEL`.
+own because BLAS would repack the same weights for every few cells. Channels come in multiples of 16,
+from 32 up.
 """
 
 import math
 
 import numpy as np
 
+from patchcodec.kernels import cpu
 from patchcodec.kernels.jit import inline, inner, kernel
 from patchcodec.kernels.simd import Lanes, element, full, load, prefetch, store
 from patchcodec.threads import check_stopped
 
 OUT, IN = 6, 8
 PLACES = IN * IN
-PANEL, ROWS = 16, 6  # a product is summed in blocks of this many columns and rows, which fill the registers
-LANES = 8
-CACHE_LINE = 64  # bytes
-ROWS_AT_ONCE = 8 * ROWS  # enough to repay fetching the weights, few enough to stay in cache
-CELLS_IN_BAND = 6 * ROWS_AT_ONCE
+LANES = max(cpu.VECTOR_BYTES // 4, 8)
+# A product is summed in blocks of this many columns and rows. Twelve sums keep the multipliers busy.
+PANEL, ROWS = 2 * LANES, 6
+CACHE_LINE = 16  # floats
+ROWS_AT_ONCE = 6 * ROWS  # enough to repay fetching the weights, few enough to stay in cache
+CELLS_IN_BAND = 8 * ROWS_AT_ONCE
 
 # A filter is a polynomial, taken at 0, at these points and at infinity. The weights suit the transforms.
 _POINTS = {1: -2 / 9, -1: -2 / 9, 2: 1 / 90, -2: 1 / 90, 0.5: 32 / 45, -0.5: 32 / 45}
@@ -27,25 +30,34 @@ _ONE_WAY = np.vstack([[1, 0, 0], *(weight * x ** np.arange(3) for x, weight in _
 _FILTER_TRANSFORM = np.kron(_ONE_WAY, _ONE_WAY).astype(np.float32)
 
 
-def in_panels(weights: np.ndarray) -> np.ndarray:
-    """(..., out, in) weights as float32 (..., panel, in, PANEL), the order in which a product reads them."""
+def _in_panels(weights: np.ndarray) -> np.ndarray:
+    """(..., out, in) weights as float32 (..., panel, in, PANEL), the order in which a product reads them.
+
+    Where the outputs do not fill the last panel, it overlaps the one before.
+    """
     *stack, outputs, inputs = weights.shape
-    panels = _aligned(*stack, outputs // PANEL, inputs, PANEL)
-    panels[...] = weights.reshape(*stack, -1, PANEL, inputs).mT
+    firsts = np.arange(0, outputs, PANEL).clip(0, outputs - PANEL)
+    panels = _aligned(*stack, len(firsts), inputs, PANEL)
+    panels[...] = weights[..., firsts[:, None] + np.arange(PANEL), :].mT
     return panels
 
 
 def filters_in_panels(filters: np.ndarray) -> np.ndarray:
     """(..., out, 3, 3, in) filters as `residual_blocks` takes them."""
-    return in_panels(np.moveaxis(filters, -4, -2))
+    return _in_panels(np.moveaxis(filters, -4, -2))
 
 
-def product(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
-    """`rows @ weights.T` along the last axis, for weights that are `in_panels`."""
-    flat = np.ascontiguousarray(rows).reshape(-1, rows.shape[-1])
-    result = np.empty((len(flat), len(panels) * PANEL), np.float32)
-    _product(flat, panels, result)
-    return result.reshape(*rows.shape[:-1], -1)
+class Linear:
+    """Gives `rows @ weights.T` along the last axis."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        self.panels, self.outputs = _in_panels(weights), len(weights)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        flat = np.ascontiguousarray(rows).reshape(-1, rows.shape[-1])
+        result = _aligned(len(flat), self.outputs)
+        _product(flat, self.panels, result)
+        return result.reshape(*rows.shape[:-1], -1)
 
 
 class Map:
@@ -71,7 +83,7 @@ def residual_blocks(state: Map, filters: np.ndarray, biases: np.ndarray) -> None
     rows = len(padded) - (IN - OUT)
     band = min(OUT * -(-CELLS_IN_BAND * OUT // width), rows)
     hidden = _aligned(band + IN, *padded.shape[1:])  # begins a row of cells above the band
-    matrices = _aligned(2, PLACES, channels // PANEL, channels, PANEL)
+    matrices = _aligned(2, PLACES, *filters.shape[-3:])
     scratch = _aligned(ROWS_AT_ONCE, PLACES + 1, channels), _aligned(IN, IN, channels)
     for taps, bias in zip(filters, biases, strict=True):
         # Kept, the transformed filters would take seven times the memory and be no quicker to fetch.
@@ -90,9 +102,9 @@ def residual_blocks(state: Map, filters: np.ndarray, biases: np.ndarray) -> None
 
 def _aligned(*shape: int) -> np.ndarray:
     """An empty float32 array whose vectors do not straddle the cache's lines."""
-    size = 4 * math.prod(shape)
-    room = np.empty(size + CACHE_LINE, np.uint8)
-    return room[-room.ctypes.data % CACHE_LINE :][:size].view(np.float32).reshape(shape)
+    size = math.prod(shape)
+    room = np.empty(size + CACHE_LINE, np.float32)
+    return room[-room.ctypes.data // room.itemsize % CACHE_LINE :][:size].reshape(shape)
 
 
 @kernel
@@ -100,19 +112,20 @@ def _product(rows: np.ndarray, panels: np.ndarray, result: np.ndarray) -> None:
     depth, width = rows.shape[1], result.shape[1]
     for first in range(0, len(rows), ROWS_AT_ONCE):
         count = min(ROWS_AT_ONCE, len(rows) - first)
-        ahead = ROWS_AT_ONCE * depth
-        _multiply((rows, first * depth, depth), count, ahead, panels, (result, first * width, width))
+        given, made = (rows, first * depth, depth), (result, first * width, width)
+        _multiply(given, made, (count, width), panels, ROWS_AT_ONCE * depth)
 
 
 Rows = tuple[np.ndarray, int, int]  # an array, the offset of the first row, and the step to the next
 
 
 @inner
-def _multiply(given: Rows, count: int, ahead: int, panels: np.ndarray, made: Rows) -> None:
-    """Multiply `count` rows. Meanwhile the next call's rows, `ahead` of these, and weights are fetched."""
+def _multiply(given: Rows, made: Rows, shape: tuple[int, int], panels: np.ndarray, ahead: int) -> None:
+    """Make a product of this shape. Meanwhile the next one's rows, `ahead` of these, and weights are fetched."""
     (rows, start, step), depth = given, panels.shape[1]
-    result, result_start, result_step = made
+    (result, result_start, result_step), (count, width) = made, shape
     for panel in range(len(panels)):
+        column = min(panel * PANEL, width - PANEL)
         for first in range(0, count, ROWS):
             # A block that would pass the last row does that row several times.
             last = start + (count - 1) * step
@@ -123,7 +136,8 @@ def _multiply(given: Rows, count: int, ahead: int, panels: np.ndarray, made: Row
             for k in range(depth):
                 at = (panel * depth + k) * PANEL
                 weights = load(panels, at, PANEL)
-                prefetch(panels, at + depth * PANEL)
+                for line in range(0, PANEL, CACHE_LINE):
+                    prefetch(panels, at + depth * PANEL + line)
                 sum_a += weights * element(rows, a + k)
                 sum_b += weights * element(rows, b + k)
                 sum_c += weights * element(rows, c + k)
@@ -133,8 +147,9 @@ def _multiply(given: Rows, count: int, ahead: int, panels: np.ndarray, made: Row
             sums = sum_a, sum_b, sum_c, sum_d, sum_e, sum_f
             for i in range(ROWS):
                 row = min(first + i, count - 1)
-                store(result, result_start + row * result_step + panel * PANEL, sums[i])
-                prefetch(rows, start + row * step + ahead + panel * PANEL)
+                store(result, result_start + row * result_step + column, sums[i])
+                for line in range(0, PANEL, CACHE_LINE):
+                    prefetch(rows, start + row * step + ahead + column + line)
 
 
 @kernel
@@ -156,7 +171,8 @@ def _convolve(
             _spread(source, row * OUT, column * OUT, halfway, cells[cell][1:])
         for place in range(PLACES):  # each product overwrites what the last one read
             at = place * channels
-            _multiply((cells, at + channels, step), count, channels, matrices[place], (cells, at, step))
+            given, made = (cells, at + channels, step), (cells, at, step)
+            _multiply(given, made, (count, channels), matrices[place], channels)
         for cell in range(count):
             row, column = divmod(first + cell, across)
             _collect(cells[cell], halfway, bias, target, row * OUT + 1, column * OUT + 1)
@@ -172,7 +188,7 @@ def _spread(source: np.ndarray, top: int, left: int, halfway: np.ndarray, cell: 
     for y in range(IN):
         for at in range(y * line, y * line + channels, LANES):
             _forward(_eight(halfway, at, channels), cell, at, channels)
-        for at in range(0, OUT * channels, PANEL):  # what the next cell adds to this one
+        for at in range(0, OUT * channels, CACHE_LINE):  # what the next cell adds to this one
             prefetch(source, ((top + y) * width + left + IN) * channels + at)
 
 

@@ -6,13 +6,7 @@ import numpy as np
 
 from patchcodec.denoising.network import conditions
 from patchcodec.denoising.network.conditions import SATURATION, STRIDE, TAPER, WHITENING_RANGE
-from patchcodec.denoising.network.convolution import (
-    Map,
-    filters_in_panels,
-    in_panels,
-    product,
-    residual_blocks,
-)
+from patchcodec.denoising.network.convolution import LANES, Linear, Map, filters_in_panels, residual_blocks
 from patchcodec.denoising.noise import Noise
 from patchcodec.denoising.planes import COMPONENTS, PATCH, block_sums, load_arrays, shipped_basis
 from patchcodec.kernels.jit import inline, kernel
@@ -21,7 +15,6 @@ from patchcodec.patches import cover
 
 LEVELS = 3
 PATCHES_AT_ONCE = 1536  # keeps the wide per-component arrays in cache
-LANES = 8
 KEPT_STEPS = 32000 / SATURATION  # to a sigma: coefficients wait for the U-net as 16-bit integers
 _MATRICES = ("entry", "context", "share", "guess", "down0", "up0", "down1", "up1")
 
@@ -32,13 +25,13 @@ class Network:
     def __init__(self, weights: dict[str, np.ndarray], basis: np.ndarray) -> None:
         self.weights = weights
         self.filters = [filters_in_panels(weights[f"blocks{level}"]) for level in range(LEVELS)]
-        self.panels = {name: in_panels(weights[name]) for name in _MATRICES}
-        self.analysis = in_panels(basis)
-        self.synthesis = in_panels((basis * np.outer(TAPER, TAPER).ravel()).T)
+        self.linear = {name: Linear(weights[name]) for name in _MATRICES}
+        self.analysis = Linear(basis)
+        self.synthesis = Linear((basis * np.outer(TAPER, TAPER).ravel()).T)
 
     def find_noise(self, planes: np.ndarray, noise: Noise, origin: float) -> np.ndarray:
         """What to take away from padded planes that are counted in sigmas from `origin`."""
-        planes, count, panels = np.ascontiguousarray(planes), len(planes), self.panels
+        planes, count, linear = np.ascontiguousarray(planes), len(planes), self.linear
         whitening, biases = self._settings(noise)
         context = conditions.surroundings(_levels(planes), noise, origin)
         down, across, _ = context.shape
@@ -46,19 +39,19 @@ class Network:
         for band in _bands(state):
             patches = np.empty((*context[band].shape[:2], count, COMPONENTS), np.float32)
             _cut(planes, band.start * STRIDE, patches)
-            coefficients = product(patches, self.analysis)
+            coefficients = self.analysis(patches)
             coefficients[..., 0] = context[band, :, :count]
             seen.append(np.empty(coefficients.shape, np.int16))
             _squash(coefficients, whitening, seen[-1])
-            entering = product(coefficients.reshape(len(patches), across, -1), panels["entry"])
-            np.add(entering, product(context[band, :, count:], panels["context"]), out=state.features[band])
+            entering = linear["entry"](coefficients.reshape(len(patches), across, -1))
+            np.add(entering, linear["context"](context[band, :, count:]), out=state.features[band])
         self._u_net(state, biases, 0)
         found = np.zeros_like(planes)
         for band, kept in zip(_bands(state), seen, strict=True):
             features = state.features[band].copy()
-            shares, guesses = product(features, panels["share"]), product(features, panels["guess"])
+            shares, guesses = linear["share"](features), linear["guess"](features)
             _shrink(kept, shares, guesses, 0.5 / whitening)
-            _add(product(shares.reshape(kept.shape), self.synthesis), band.start * STRIDE, found)
+            _add(self.synthesis(shares.reshape(kept.shape)), band.start * STRIDE, found)
         found /= np.outer(cover(down, STRIDE, TAPER), cover(across, STRIDE, TAPER))
         return found
 
@@ -82,12 +75,10 @@ class Network:
         coarse = Map(down, across, biases[level + 1].shape[1])
         for band in _bands(coarse):
             rows = quads[band].reshape(*quads[band].shape[:2], -1)
-            coarse.features[band] = product(rows, self.panels[f"down{level}"])
+            coarse.features[band] = self.linear[f"down{level}"](rows)
         self._u_net(coarse, biases, level + 1)
         for band in _bands(coarse):
-            quads[band] += product(coarse.features[band], self.panels[f"up{level}"]).reshape(
-                quads[band].shape
-            )
+            quads[band] += self.linear[f"up{level}"](coarse.features[band]).reshape(quads[band].shape)
         del coarse
         residual_blocks(state, filters[half:], bias[half:])
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from patchcodec.training.denoiser.network import Twin, initial_weights
+from patchcodec.training.denoiser.network import Twin, Weights
 from patchcodec.training.denoiser.supply import CROP, Pool
 
 MUON_RATE, MUON_MOMENTUM, MUON_DECAY = 0.004, 0.95, 0.025
@@ -17,13 +17,11 @@ SUMMARY_JITTER = 0.03  # so that the network cannot know a training photo by its
 
 
 class Learner:
-    def __init__(self, planes: int, size: str, basis: np.ndarray, pool: Pool, batch: int) -> None:
+    def __init__(self, weights: Weights, basis: np.ndarray, pool: Pool, batch: int) -> None:
         device = pool.filled.device
         self.pool, self.batch, self.steps = pool, batch, 0
         self.twin = Twin(basis, CROP, device)
-        self.weights = {
-            name: w.to(device).requires_grad_() for name, w in initial_weights(planes, size).items()
-        }
+        self.weights = {name: w.to(device).requires_grad_() for name, w in weights.items()}
         self.momenta = {
             name: torch.zeros_like(weight)
             for name, weight in self.weights.items()
