@@ -1,5 +1,6 @@
 """`encode`, `decode` and `info`, as users call them. Each imports only what its kind of file needs."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +94,7 @@ def encode_measured(
     **settings: Any,
 ) -> "Encoded":
     """As `encode`, with the errors that were reached. The `settings` are those of `Options`."""
+    from patchcodec.codec.encoder.fills import TooManyFills
     from patchcodec.codec.encoder.images import encode_image
     from patchcodec.codec.encoder.options import Options, check_one_target
     from patchcodec.codec.encoder.source import checked_pixels, is_image
@@ -103,12 +105,13 @@ def encode_measured(
     options = Options(**settings, measure=measure)
     if denoise:
         keywords = {"threads": options.threads, "progress": options.progress, "nodata": options.nodata}
-        pixels = patchcodec.denoise(pixels, axes=axes, max_pixels=max_pixels, **keywords)
-    if axes is not None or not is_image(pixels):
-        from patchcodec.codec.encoder.stacks.targets import encode_stack
+        pixels = patchcodec.denoise(pixels, axes=axes, max_pixels=max_pixels, valid=options.valid, **keywords)
+    if axes is None and is_image(pixels):
+        with contextlib.suppress(TooManyFills):  # a stack holds any padding
+            return encode_image(checked_pixels(pixels, max_pixels), options, metadata)
+    from patchcodec.codec.encoder.stacks.targets import encode_stack
 
-        return encode_stack(pixels, axes, options, metadata, max_pixels)
-    return encode_image(checked_pixels(pixels, max_pixels), options, metadata)
+    return encode_stack(pixels, axes, options, metadata, max_pixels)
 
 
 def decode(

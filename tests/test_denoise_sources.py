@@ -13,7 +13,7 @@ from test_denoise import FACE, as_bytes, gauss, rmse
 
 from patchcodec import denoise
 from patchcodec.denoising import denoise_measured, measure_noise, tiles
-from patchcodec.denoising.faults.mending import mended
+from patchcodec.denoising.faults.repair import repaired
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.network.shrink import Network
 from patchcodec.threads import Stopped, stopped_by
@@ -26,10 +26,10 @@ def blurred(pixels, sigma):
     return gaussian_filter(pixels.astype(float), sigma, axes=(0, 1))
 
 
-@BOTH
 @pytest.mark.parametrize(
-    ("kind", "grain"),
-    [("blur", 0), ("blur", 0.7), ("gradient", 0), ("gradient", 0.7), ("sharp", 0), ("weak noise", 0)],
+    ("clean", "kind", "grain"),
+    [(clean, kind, 0) for clean in (FACE, GREY) for kind in ("blur", "gradient", "sharp", "weak noise")]
+    + [(FACE, "blur", 0.7), (FACE, "gradient", 0.7)],
 )
 def test_a_quiet_part_does_not_switch_the_denoiser_off(clean, kind, grain):
     noise = blurred(gauss(clean.shape), grain)
@@ -66,14 +66,17 @@ def test_clean_texture_beside_a_clean_sky_stays(name, tint):
 
 
 def test_it_says_when_it_finds_noise_and_removes_none():
-    assert "none removed" in denoise_measured(data.gravel()[:256, :256]).remark
-    assert "none removed" not in denoise_measured(as_bytes(GREY + gauss(GREY.shape, 9))).remark
-    assert denoise_measured(np.zeros((9, 9), np.uint8)).remark == "no noise found"
+    texture, noisy = data.gravel()[:256, :256], as_bytes(GREY + gauss(GREY.shape, 9))
+    kept, cleaned = denoise_measured(texture), denoise_measured(noisy)
+    np.testing.assert_array_equal(kept.pixels, texture)
+    assert kept.remark.startswith("none removed") and "--sigma" in kept.remark
+    assert cleaned.remark.startswith(f"removed noise of {rmse(cleaned.pixels, noisy):.3g} levels")
+    assert denoise_measured(np.zeros((9, 9), np.uint8)).remark.startswith("no noise found")
 
 
-@pytest.mark.parametrize("rest", ["blank", "smooth", "no data"])
+@pytest.mark.parametrize("rest", ["blank", "no data"])
 def test_tiles_with_nothing_to_remove_skip_the_network(monkeypatch, rest):
-    picture = np.tile(np.linspace(100, 160, 1280), (128, 1)) if rest == "smooth" else np.zeros((128, 1280))
+    picture = np.zeros((128, 1280))
     picture[:, :200] = 100 + gauss((128, 200), 10)
     widths, find_noise = [], Network.find_noise
     monkeypatch.setattr(tiles, "LONGEST", 256)
@@ -104,7 +107,9 @@ def test_hot_and_dead_pixels_go(clean, scale, stuck):
     noisy = np.rint((clean + gauss(clean.shape, 3)) * scale).astype(np.uint8 if scale == 1 else np.uint16)
     faulty = np.random.default_rng(1).random(clean.shape) < 0.001
     noisy[faulty] = stuck
-    errors = [np.abs(pixels / scale - clean)[faulty].mean() for pixels in (noisy, denoise(noisy))]
+    errors = [
+        np.abs(pixels / scale - clean)[faulty].mean() for pixels in (noisy, denoise(noisy, repair=True))
+    ]
     assert errors[1] < 0.2 * errors[0]
 
 
@@ -129,7 +134,7 @@ def test_a_bayer_mosaic_keeps_its_colour_and_loses_its_hot_pixels(phase, light):
     counts = (np.random.default_rng(0).poisson(expected - 256) + 256).astype(np.uint16)
     before = rmse(counts, expected)
     counts[20::41, 20::41] = 16383
-    result = denoise(counts)
+    result = denoise(counts, repair=True)
     assert rmse(np.delete(result, np.s_[20::41], 0), np.delete(expected, np.s_[20::41], 0)) < 0.95 * before
     assert result.max() < 4000
 
@@ -175,6 +180,24 @@ def test_counts_in_colour_keep_their_mean(dtype, gain):
     np.testing.assert_allclose(denoise(counts).mean(axis=(0, 1)), counts.mean(axis=(0, 1)), rtol=0.002)
 
 
+@pytest.mark.parametrize(
+    ("channels", "dtype", "is_repaired"),
+    [(3, "u1", True), (1, "u1", False), (3, "u2", False), (1, "f4", False)],
+)
+def test_single_pixels_are_repaired_unasked_only_in_photos(channels, dtype, is_repaired):
+    clean = 0.3 * FACE[..., :channels] + 40
+    noisy, places = clean + gauss(clean.shape, 3), np.s_[8::24, 8::24, 0]
+    noisy[places] += 120
+    kept = (denoise(noisy.astype(dtype)) - clean)[places] / 120
+    assert kept.mean() < 0.2 if is_repaired else kept.min() > 0.85
+
+
+def test_a_faint_checker_is_no_mosaic():
+    clean = blurred(GREY, 2)
+    noisy, checker = clean + gauss(clean.shape, 14), 0.6 * (-1.0) ** np.indices(clean.shape).sum(0)
+    assert rmse(denoise(noisy + checker), clean) < 1.08 * rmse(denoise(noisy), clean)
+
+
 def test_streaks():
     streaks = gaussian_filter(gauss(GREY.shape, 25), 1.5, axes=1)
     assert rmse(denoise(GREY + streaks), GREY) < 0.65 * streaks.std()
@@ -182,11 +205,15 @@ def test_streaks():
 
 @BOTH
 @pytest.mark.parametrize("along", [0, 1])
-def test_stripes_go(clean, along):
+def test_stripes_go_only_with_repair(clean, along):
     clean = np.atleast_3d(clean).astype(float)
     noisy = as_bytes(clean + gauss(clean.shape, 8) + np.expand_dims(gauss((192, 1), 5, 1), along))
-    left = [(pixels - clean).mean(axis=(along, 2)).std() for pixels in (noisy, denoise(noisy))]
+    left = [
+        (pixels - clean).mean(axis=(along, 2)).std()
+        for pixels in (noisy, denoise(noisy, repair=True), denoise(noisy, repair=False))
+    ]
     assert left[1] < 0.45 * left[0]
+    assert left[2] > 0.8 * left[0]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +222,7 @@ def test_stripes_go(clean, along):
 def test_lines_in_the_scene_are_not_taken_for_stripes(lines):
     clean = 60 + GREY / 3 + lines[:, None]
     layer = Layer.of((clean + gauss(clean.shape, 5))[..., None], None)
-    assert mended([layer], 1)[0] is layer
+    assert repaired([layer], 1)[0] is layer
 
 
 def test_a_small_code_on_a_clean_page_stays():

@@ -33,3 +33,21 @@ def test_fill_stays_beside_nan():
     pixels, wedge = NOISY.copy(), np.add.outer(np.arange(64), np.arange(64)) < 35
     pixels[wedge], pixels[50, 50] = 3000, np.nan
     assert (patchcodec.denoise(pixels)[wedge] == 3000).all()
+
+
+@pytest.mark.parametrize("axes", [None, "TYX"])
+def test_padding_of_any_values_stays_when_denoising_comes_first(axes):
+    pixels, valid = (
+        NOISY.astype("u2") if axes is None else np.stack([NOISY] * 3),
+        np.indices((64, 64))[1] < 40,
+    )
+    back = patchcodec.decode(patchcodec.encode(pixels, psnr=60, axes=axes, valid=valid, denoise=True))
+    np.testing.assert_array_equal(back[..., 40:], pixels[..., 40:])
+    assert rms(back[..., :40], CLEAN[:, :40]) < 0.7 * rms(pixels[..., :40], CLEAN[:, :40])
+
+
+def test_an_exact_file_remembers_its_no_data_for_denoising_afterwards():
+    pixels = NOISY.clip(1).astype("u2") * (np.random.default_rng(0).random(NOISY.shape) > 0.15)
+    data = patchcodec.encode(pixels, lossless=True, nodata=0)
+    np.testing.assert_array_equal(patchcodec.decode(data), pixels)
+    np.testing.assert_array_equal(patchcodec.decode(data, denoise=True) == 0, pixels == 0)

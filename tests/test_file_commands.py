@@ -30,7 +30,7 @@ from sample_files import (
 
 import patchcodec
 from patchcodec.codec.container.chunks import read_head, write_head
-from patchcodec.denoising.api import MAX_STRENGTH
+from patchcodec.denoising.settings import MAX_STRENGTH
 from patchcodec.files.atomic import Draft, write_atomic
 from patchcodec.files.pca import LABEL
 

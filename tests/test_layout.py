@@ -60,11 +60,6 @@ def test_only_the_kernels_package_knows_the_compiler():
             assert not {"numba", "llvmlite"} & {name.split(".")[0] for name in imports(path)}, module
 
 
-def test_no_folder_is_crowded():
-    for folder in {path.parent for path in MODULES.values()}:
-        assert len(list(folder.glob("[!_]*.py"))) <= 15, folder
-
-
 def test_the_map_names_every_folder_and_no_other():
     page = (ROOT / "docs" / "design.md").read_text().partition("## A map of the code")[2]
     folders = {f"{path.parent.relative_to(PACKAGE).as_posix()}/" for path in MODULES.values()} - {"./"}

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     added: str = ""  # to the source's stem, to tell the target from another's
     copy: Path | None = None  # where the source goes unchanged if it is refused; `target` if it always does
     needs_mark: bool = False  # the copy could be taken for an output
+    if_unchanged: Path | None = None  # where the source goes, in its own format, if it has no noise to lose
     may_be_twin: bool = False  # where case does not count, another job has the same target
 
 
@@ -55,6 +56,8 @@ class Naming(NamedTuple):
     def takes(self, found: Found) -> bool:
         if self.suffix == ORIGINAL and is_copy(found):
             return False
+        if self.command == "denoise" and found.path.suffix.lower() in kinds.HEADERLESS_RAW:
+            return found.kind != kinds.PCA
         return found.kind is not None and (found.kind == kinds.PCA) == (self.command == "decode")
 
     def name_for(self, source: Path, kind: str | None) -> tuple[str, str]:
@@ -66,7 +69,7 @@ class Naming(NamedTuple):
             if label and self.suffix == ORIGINAL:
                 return label.stem_for(source.stem), label.suffix
             return source.stem, suffix
-        if kind == kinds.RAW:
+        if kind == kinds.RAW or (kind is None and source.suffix.lower() in kinds.HEADERLESS_RAW):
             return source.stem, ".tif"
         if kind is None or kind not in kinds.WRITABLE:
             return source.stem, ".png"
@@ -116,7 +119,7 @@ def _single_job(source: Path, output: str | None, naming: Naming) -> Job:
     if output == "-" or (output is None and source == STANDARD):
         return usual._replace(target=STANDARD)
     if output is None or is_folder:
-        return usual
+        return planner.with_fallback(usual, kind, set())
     target = Path(output)
     wanted = kinds.kind_of_suffix(target.suffix)
     if naming.command == "encode":
@@ -126,7 +129,7 @@ def _single_job(source: Path, output: str | None, naming: Naming) -> Job:
         not is_file or wanted in (None, kinds.kind_of_suffix(usual.target.suffix))
     ):
         pass
-    elif wanted in kinds.WRITABLE:
+    elif wanted in kinds.WRITABLE or (naming.command == "denoise" and target.suffix.lower() == kinds.DNG):
         return Job(source, target, target.suffix)
     elif target.suffix:
         raise UsageError(f"cannot write {target.suffix} files; use .png, .tif, .jpg, .webp, .avif or .pnm")
@@ -197,9 +200,19 @@ class _Planner:
             jobs = [self._with_copy(job, found, used) for job, found in zip(jobs, self._taken, strict=True)]
             self._separate(jobs, set(map(folded, used)))
         if not naming.copies:
-            return jobs
+            return [
+                self.with_fallback(job, found.kind, inputs)
+                for job, found in zip(jobs, self._taken, strict=True)
+            ]
         claims = Counter(map(folded, used))
         return [job._replace(may_be_twin=claims[places.folded(job.target)] > 1) for job in jobs + copies]
+
+    def with_fallback(self, job: Job, kind: str | None, inputs: set[str]) -> Job:
+        """As a PNG, a HEIC is many times as large and has no gain map. That must not be for nothing."""
+        if self._naming.command != "denoise" or self._naming.suffix or kind != "HEIC":
+            return job
+        copy = job.target.with_suffix(kinds.SUFFIXES[kind][0])
+        return job if self._places.real(copy) in inputs else job._replace(if_unchanged=copy)
 
     def _with_copy(self, job: Job, found: Found, used: set[str]) -> Job:
         if (copy := self._copy_of(found)) is None:

@@ -32,6 +32,10 @@ class _Refused(PatchcodecError):
     """The recipe could make nothing of the input."""
 
 
+class _Unchanged(PatchcodecError):
+    """The input itself is a better result than what the recipe made of it."""
+
+
 class Batch:
     def __init__(self, plan: Plan, order: Order, model: bytes | None, force: bool, engine: Engine) -> None:
         self._plan, self._order, self._model, self._force, self._engine = plan, order, model, force, engine
@@ -63,6 +67,9 @@ class Batch:
         if job.target != job.copy:
             try:
                 return self._deliver(job, lambda stream, output: self._make(job, stream, output, progress))
+            except _Unchanged as reason:
+                assert job.if_unchanged
+                refusal, job = str(reason), job._replace(target=job.if_unchanged, copy=job.if_unchanged)
             except _Refused as error:
                 if job.copy is None:
                     raise
@@ -90,6 +97,8 @@ class Batch:
         except (PatchcodecError, MemoryError) as error:
             raise _Refused(describe(error)) from error
         progress(1, 1)  # it raises if the batch has been stopped
+        if job.if_unchanged and not product.details["removed"]:
+            raise _Unchanged(product.details["remark"])
         return product
 
     def _copy(self, job: Job, stream: BinaryIO, output: Output, progress: Progress) -> Product:

@@ -22,7 +22,7 @@ class Order(NamedTuple):
     """One file's part of a command."""
 
     command: str  # "encode", "decode", "denoise" or "verify"
-    options: dict[str, Any]  # keywords of the function with that name, and "strip" and decode's "quality"
+    options: dict[str, Any]  # keywords of the function with that name, "strip", and an output's "quality"
     max_pixels: int | None
     source_suffix: str | None = None  # None where the source has no name
     target_suffix: str = ""  # empty where the recipe is to choose
@@ -71,7 +71,7 @@ class Work:
 
     def keywords(self) -> dict[str, Any]:
         """For the function that the command is named after."""
-        own = "quality" if self.order.command == "decode" else "strip"
+        own = "strip" if self.order.command == "encode" else "quality"
         options = {name: value for name, value in self.order.options.items() if name != own}
         return options | {
             "threads": self.threads,

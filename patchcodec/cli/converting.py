@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import gc
 import math
 import os
@@ -17,7 +18,7 @@ from patchcodec.batch.loop import Abandoned
 from patchcodec.batch.models import read_model
 from patchcodec.batch.plan import STANDARD, Naming, UsageError, plan
 from patchcodec.batch.run import Batch
-from patchcodec.batch.work import Order
+from patchcodec.batch.work import ORIGINAL, Order
 from patchcodec.cli.common import check_paths
 from patchcodec.cli.progress import Reporter
 from patchcodec.defaults import DEFAULT_EFFORT
@@ -61,6 +62,7 @@ nodata_option = click.option(
     callback=whole_if_possible,
     help="Samples of this value are not picture, and stay as they are.  [default: a GeoTIFF's own]",
 )
+quality_option = functools.partial(click.option, "-q", "--quality", type=FiniteRange(0, 100))
 threads_option = click.option("--threads", metavar="N", type=click.IntRange(1), help="[default: all cores]")
 max_pixels_option = click.option(
     "--max-pixels", metavar="N", type=click.IntRange(1), help="Refuse larger pictures.  [default: 2^28]"
@@ -75,7 +77,7 @@ def format_option(*more: str, help: str = "") -> Callable[[Command], Command]:
         type=click.Choice(
             ["png", "tif", "tiff", "jpg", "jpeg", "webp", "avif", "pnm", *more], case_sensitive=False
         ),
-        callback=lambda _context, _option, name: name if name in (None, *more) else f".{name}",
+        callback=lambda _context, _option, name: name if name in (None, ORIGINAL) else f".{name}",
         help=f"The format to write where OUT is a folder or a pipe. {help}",
     )
 
@@ -152,7 +154,12 @@ def convert(
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    # A flag that is off was not given, unless it is one that can be turned off.
+    given = {
+        name: value
+        for name, value in options.items()
+        if value is not None and (value is not False or name == "repair")
+    }
     model_bytes = read_model(Path(model)) if model else None
     engine = _engine(scheduler, threads, sum(job.target != job.copy for job in planned.jobs))
     reporter = Reporter(planned, naming, quiet, as_json, json_to_stderr=to_stdout)

@@ -8,7 +8,7 @@ import click
 from patchcodec.batch.plan import Naming
 from patchcodec.batch.work import ORIGINAL
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.converting import FiniteRange, convert, format_option, shared_options
+from patchcodec.cli.converting import convert, format_option, quality_option, shared_options
 
 
 def _region(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -30,12 +30,7 @@ def _index(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.command("decode")
 @shared_options
 @format_option(ORIGINAL, help='"original" gives each file its own name and format back.')
-@click.option(
-    "-q",
-    "--quality",
-    type=FiniteRange(0, 100),
-    help="Of a JPEG, WebP or AVIF output.  [default: 95, or the original's]",
-)
+@quality_option(help="Of a JPEG, WebP or AVIF output.  [default: 95, or the original's]")
 @click.option("--region", metavar="X,Y,W,H", callback=_region, help="Decode only this rectangle.")
 @click.option("--fit", metavar="N", type=click.IntRange(1), help="Shrink it until no side is longer than N.")
 @click.option(

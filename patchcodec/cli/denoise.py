@@ -12,13 +12,15 @@ from patchcodec.cli.converting import (
     effort_option,
     format_option,
     nodata_option,
+    quality_option,
     shared_options,
 )
 
 
 @click.command("denoise")
 @shared_options
-@format_option()
+@format_option("dng", help='"dng" keeps a RAW file RAW.')
+@quality_option(help="Of a JPEG, WebP or AVIF output.  [default: 95, or a JPEG's own if higher]")
 @click.option(
     "--sigma", metavar="S", type=FiniteRange(0), help="Assume white noise of S levels, and measure nothing."
 )
@@ -27,6 +29,11 @@ from patchcodec.cli.converting import (
     metavar="F",
     type=FiniteRange(0, 4),
     help="Under 1 removes that share of the noise, and over 1 smooths more.  [default: 1]",
+)
+@click.option(
+    "--repair/--no-repair",
+    default=None,
+    help="Mend hot pixels and stripes.  [default: in 8-bit colour pictures and RAW files]",
 )
 @nodata_option
 @effort_option
@@ -38,6 +45,7 @@ def command(suffix: str | None, **options: Any) -> None:
     """Remove noise from pictures.
 
     An INPUT is an image, a folder of them, or - for standard input. photo.jpg becomes
-    photo.denoised.jpg, and a RAW file a TIFF. The noise is measured from each picture.
+    photo.denoised.jpg, and a RAW file a TIFF unless OUT is a .dng.
+    The noise is measured from each picture.
     """
     convert(Naming("denoise", suffix), **options)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from patchcodec.denoising.noise import BLURRED, Noise
+from patchcodec.denoising.variance import Curve
 from patchcodec.values.masks import fill_smoothly
 from patchcodec.values.sampling import sample_squares
 
 UNLIKE = 4
 MONOCHROME = 0.25  # the most colour, as a share of the grain; a camera's blotches alone come to more
 BIASING = 4  # levels of noise; the bias grows as its square
+UNDERSTATED = 1.4
 CLIPPED = 0.01  # of the samples
 _SIDE, _SQUARES = 4, 2048  # of the sample that a picture is judged by
 
@@ -24,7 +26,8 @@ class Layer(NamedTuple):
     low: float  # the least and the greatest of the others
     high: float
     axis: np.ndarray | None = None  # of length 1; with it, the layer is grey
-    is_raw: bool = False  # a mosaic's counts, which have noise everywhere
+    is_raw: bool = False  # a plane of a mosaic, which has noise everywhere
+    curve: Curve | None = None  # samples are read along it
 
     @classmethod
     def of(cls, colours: np.ndarray, hidden: np.ndarray | None) -> "Layer":
@@ -38,16 +41,27 @@ class Layer(NamedTuple):
     def planes(self) -> int:
         return self.colours.shape[2] if self.axis is None else 1
 
-    def with_ceiling(self, noise: Noise) -> Noise:
-        """`noise`, marked if a tone curve or clipping has biased it, which only 8-bit colour is taken to be.
+    @property
+    def is_photo(self) -> bool:
+        """Only 8-bit colour is taken to have come through a camera's tone curve."""
+        return self.colours.dtype == np.uint8 and self.planes == 3
 
-        Noise that is still white was never developed, and if it grows with the light, the samples are counts.
+    def as_told(self, noise: Noise) -> Noise:
+        """`noise` as the network is told of it.
+
+        Strong noise in a photo is marked as biased by the tone curve and by clipping. Noise that is still
+        white was never developed, and if it grows with the light, the samples are counts.
+
+        A camera's mild grain differs from surface to surface, so the flattest patches understate it. Told
+        no more than they show, the network leaves islands of it.
         """
-        is_biased = self.colours.dtype == np.uint8 and self.planes == 3 and noise.sigma > BIASING
-        if is_biased and noise.blur < BLURRED:
+        if self.is_photo and noise.sigma > BIASING:
             is_clipped = np.isin(self.read(np.s_[::5], np.s_[::5]), (0, 255)).mean() > CLIPPED
-            is_biased = bool(is_clipped) and not noise.grows_with_light
-        return replace(noise, ceiling=255.0 * is_biased)
+            is_biased = noise.blur >= BLURRED or (is_clipped and not noise.grows_with_light)
+            return replace(noise, ceiling=255.0 if is_biased else 0.0)
+        is_mild = noise.sigma <= BIASING / 255 * (self.high if self.colours.itemsize > 1 else 255)
+        is_grain = self.planes == 3 and noise.blur >= BLURRED and not self.curve
+        return noise.scaled(UNDERSTATED) if is_mild and is_grain else noise
 
     def view(self, index: Any) -> "Layer":
         """A part of it, which keeps the whole's range."""
@@ -68,7 +82,8 @@ class Layer(NamedTuple):
         samples = self.colours[rows][:, columns]
         if self.hidden is not None and (hidden := self.hidden[rows][:, columns]).any():
             samples = fill_smoothly(samples.astype(float), hidden).clip(self.low, self.high)
-        return samples if self.axis is None else samples @ self.axis[:, None]
+        samples = samples if self.axis is None else samples @ self.axis[:, None]
+        return samples if self.curve is None else self.curve.forward(samples)
 
     def squares(self) -> np.ndarray:
         """An even sample with nothing hidden, as (square, row, column, channel), from 0 to 1."""

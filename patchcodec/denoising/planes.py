@@ -30,13 +30,13 @@ def shipped_basis() -> np.ndarray:
 def to_planes(colours: np.ndarray, origin: float, unit: float) -> np.ndarray:
     """(H, W, 1 or 3) samples as float32 planes, counted in `unit`s from `origin`."""
     height, width, count = colours.shape
-    is_narrow = colours.dtype.kind != "f" and colours.itemsize <= 2 and 1 / FARTHEST < unit < FARTHEST
-    scaled = np.subtract(
-        np.moveaxis(colours, -1, 0), origin, dtype=np.float32 if is_narrow else float, order="C"
-    )
-    np.clip(scaled, -FARTHEST * unit, FARTHEST * unit, out=scaled)
-    scaled /= unit
-    samples = scaled.astype(np.float32, copy=False).reshape(count, -1)
+    if colours.dtype.kind != "f" and colours.itemsize <= 2 and 1 / FARTHEST < unit < FARTHEST:
+        scaled = np.subtract(colours, origin, dtype=np.float32)
+        scaled /= unit
+    else:
+        far = FARTHEST * unit
+        scaled = (np.subtract(colours, origin, dtype=float).clip(-far, far) / unit).astype(np.float32)
+    samples = scaled.reshape(-1, count).T
     return (samples if count == 1 else OPPONENT.astype(np.float32) @ samples).reshape(count, height, width)
 
 
@@ -67,6 +67,16 @@ def around(grid: np.ndarray, side: int, combine: np.ufunc = np.add) -> np.ndarra
     """Each `side` x `side` neighbourhood in the first two axes, combined. The edges repeat outwards."""
     for _ in range(2):
         length = len(grid)
-        longer = grid[np.arange(-(side // 2), length + side // 2).clip(0, length - 1)]
-        grid = functools.reduce(combine, (longer[i : i + length] for i in range(side))).swapaxes(0, 1)
+        runs = grid[np.arange(-(side // 2), length + side // 2).clip(0, length - 1)]
+        parts, covered = [], 0
+        for size in (1 << power for power in range(side.bit_length())):  # a side is a sum of powers of two
+            runs = combine(runs[: -size // 2], runs[size // 2 :]) if size > 1 else runs
+            if side & size:
+                parts.append(runs[covered : covered + length])
+                covered += size
+        grid = functools.reduce(combine, parts).swapaxes(0, 1)
     return grid
+
+
+def local_mean(grid: np.ndarray, side: int) -> np.ndarray:
+    return around(grid, side) / side**2

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from patchcodec.denoising import samples
-from patchcodec.denoising.picture import Settings, clean
+from patchcodec.denoising.picture import clean
 from patchcodec.denoising.planes import FARTHEST
+from patchcodec.denoising.settings import Settings
 from patchcodec.pca.solvers import principal_axes
 from patchcodec.stacks.events import find_events, square_sums
 from patchcodec.stacks.group import Group, Piece
@@ -237,7 +238,12 @@ def cleaned(source: Planes, settings: Settings) -> Planes:
 
 
 def denoise_stack(
-    pixels: np.ndarray, axes: str, settings: Settings, nodata: float | None, max_pixels: int | None
+    pixels: np.ndarray,
+    axes: str,
+    settings: Settings,
+    nodata: float | None,
+    valid: np.ndarray | None,
+    max_pixels: int | None,
 ) -> np.ndarray:
-    source = cleaned(planes_of(pixels, axes, max_pixels).with_nodata(nodata), settings)
+    source = cleaned(planes_of(pixels, axes, max_pixels).with_nodata(nodata).with_valid(valid), settings)
     return assembled(source.series, source.groups()).astype(pixels.dtype, copy=False)

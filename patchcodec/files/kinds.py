@@ -2,10 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import BinaryIO
 
 HEAD_BYTES = 132
 RAW = "camera RAW"
 PCA = "PCA"
+DNG = ".dng"  # the one RAW format that we write
+HEADERLESS_RAW = (".raw", ".bay")  # LibRaw knows some by their size; most such files are no pictures at all
 
 _SIGNATURES = {
     PCA: rb"\x89PCA",
@@ -58,6 +61,14 @@ _BY_SUFFIX = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in 
 def kind_of_bytes(head: bytes) -> str | None:
     """The name of the image format that starts with `head`, whether or not we can read it."""
     return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
+
+
+def kind_of_stream(stream: BinaryIO) -> str | None:
+    """The same for a stream, which is left at its start."""
+    stream.seek(0)
+    kind = kind_of_bytes(stream.read(HEAD_BYTES))
+    stream.seek(0)
+    return kind
 
 
 def kind_of_suffix(suffix: str) -> str | None:

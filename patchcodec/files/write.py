@@ -6,8 +6,9 @@ import numpy as np
 
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import formats, kinds, origin, samples
+from patchcodec.files.formats.quality import USUAL
 from patchcodec.files.metadata import Metadata, tidy
-from patchcodec.files.picture import Picture
+from patchcodec.files.picture import Coding, Picture
 
 LOSSY_KINDS = ("JPEG", "WebP", "AVIF", "HEIC", "GIF")
 
@@ -44,14 +45,17 @@ def image_bytes(
     quality: float | None = None,
     *,
     as_original: bool = False,
+    coding: Coding | None = None,
     threads: int = 1,
 ) -> tuple[bytes, list[str]]:
     """The file for `picture` in the format that `suffix` stands for, and notes on what it leaves out.
 
     `quality`, from 0 to 100, is that of a lossy format. With `as_original`, the format and its settings
-    are those that the picture's metadata gives for its source.
+    are those that the picture's metadata gives for its source. Otherwise `coding` may state settings.
     """
-    kind, coding = origin.parse(picture.metadata) if as_original else (_writable_kind(suffix), {})
+    kind, coding = (
+        origin.parse(picture.metadata) if as_original else (_writable_kind(suffix), dict(coding or {}))
+    )
     if quality is not None:
         coding["quality"] = str(round(quality))
     if picture.pixels.dtype not in (np.uint8, np.uint16) and kind != "TIFF":
@@ -72,6 +76,16 @@ def image_bytes(
     if lost := entry_names(working, tidy(working.metadata)):
         working.notes.append(f"{kind} cannot hold {', '.join(lost)}")
     return data, working.notes
+
+
+def no_worse_coding(picture: Picture) -> Coding:
+    """Settings for the picture's own format that lose no more than its source's did, or the usual ones do."""
+    coding: Coding = {name: picture.coding[name] for name in ("lossless", "bits") if name in picture.coding}
+    if picture.kind != "JPEG" or "lossless" in coding:
+        return coding
+    from patchcodec.files.formats.jpeg import tables
+
+    return coding | tables.finer_of(picture.coding, USUAL)
 
 
 def stripped_file(data: bytes) -> bytes | None:

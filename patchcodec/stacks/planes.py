@@ -42,6 +42,15 @@ class Planes(NamedTuple):
             else self._replace(series=dataclasses.replace(self.series, nodata=float(nodata)))
         )
 
+    def with_valid(self, valid: np.ndarray | None) -> "Planes":
+        """Only the samples where this (H, W) mask is true are picture, in every plane. None: all are."""
+        if valid is None:
+            return self
+        shape = self.series.planes, self.series.height, self.series.width
+        if np.shape(valid) != shape[1:]:
+            raise PatchcodecError(f"valid must have the shape (H, W) of a plane, not {np.shape(valid)}")
+        return self._replace(valid=np.broadcast_to(np.asarray(valid, bool), shape))
+
     def with_alpha(self, channels: int) -> "Planes":
         """The last of each so many planes is alpha, which stays exact."""
         series = self.series

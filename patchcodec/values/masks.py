@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from patchcodec.errors import PatchcodecError
 from patchcodec.values.sampling import same_pixels, sample_squares
 
 _SIDE = 3  # of the constant squares that fill is made of
@@ -22,6 +23,12 @@ _LEAST_STRETCH = 20  # pixels of picture between two edges, as a median; letters
 Rule = Callable[
     [np.ndarray], np.ndarray
 ]  # from the pixels of some lines that equal a fill, those that are it
+
+
+def checked_valid(valid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if np.shape(valid) != shape or np.asarray(valid).dtype != bool:
+        raise PatchcodecError(f"valid must be an array of booleans with the shape {shape}")
+    return np.asarray(valid)
 
 
 def nodata_mask(samples: np.ndarray, nodata: float | None) -> np.ndarray | None:

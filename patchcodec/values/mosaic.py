@@ -9,13 +9,15 @@ _SIDE = 8
 _SAMPLED_SQUARES = 1024
 _LEAST_SQUARES = 12
 _STANDING_OUT = 2.0
-_SURE, _FAINTEST = 7, 0.2  # standard errors, and standard deviations, of a mean that is not chance
 _ALTERNATING = (-1.0) ** np.arange(_SIDE)
 _FLIPS = np.where(np.arange(_SIDE) < _SIDE // 2, 1, -1)
 
 
 def is_mosaic(samples: np.ndarray) -> bool:
-    """Whether a grey picture has a pattern of period two, along both axes, that keeps its phase."""
+    """Whether a grey picture has a pattern of period two, along both axes, that keeps its phase.
+
+    It must stand out from the noise. Many sensors have a faint checker, and are no mosaics for that.
+    """
     samples = np.atleast_3d(samples)
     squares = sample_squares(samples[..., 0], _SIDE, _SAMPLED_SQUARES).astype(float)
     squares = squares[(np.abs(squares) < 1e30).all((1, 2))]  # without NaN and no-data
@@ -31,9 +33,7 @@ def is_mosaic(samples: np.ndarray) -> bool:
             for a, b in ((1, 1), (_FLIPS, 1), (1, _FLIPS))
         )
         own, *others = (np.sqrt(np.abs(responses)).mean() ** 2 for responses in (steady, *flipped))
-        # Heavy noise hides the pattern in each square, but not in their sum.
-        is_coherent = abs(steady.mean()) > max(_SURE / np.sqrt(len(steady)), _FAINTEST) * steady.std()
-        return bool(own > _STANDING_OUT * max(others) or is_coherent)
+        return bool(own > _STANDING_OUT * max(others))
 
     level = np.ones(_SIDE)
     return stands_out(_ALTERNATING, _ALTERNATING) or (

@@ -1,17 +1,28 @@
 """An image file into a cleaner one."""
 
-from typing import BinaryIO
+import shutil
+from typing import Any, BinaryIO
 
-from patchcodec.batch.recipes.pictures import drop_noisy_copies, is_stack, with_nodata, written
+import numpy as np
+
+from patchcodec.batch.recipes.pictures import drop_noisy_copies, is_stack, shape_of, with_nodata, written
 from patchcodec.batch.work import Product, Work
 from patchcodec.denoising import denoise_measured
-from patchcodec.files.picture import RawFile, SeveralPictures
+from patchcodec.denoising.settings import Denoised
+from patchcodec.denoising.tiles import MARGIN
+from patchcodec.errors import PatchcodecError
+from patchcodec.files import kinds
+from patchcodec.files.metadata import panorama
+from patchcodec.files.picture import Picture, RawFile, SeveralPictures
 from patchcodec.files.read import read_stream
 
 
 def make(stream: BinaryIO, work: Work) -> Product:
+    suffix = work.order.source_suffix or ""
+    if suffix.lower() in kinds.HEADERLESS_RAW and not kinds.kind_of_stream(stream):
+        return _raw(stream, work)
     try:
-        picture = read_stream(stream, work.admit, work.order.source_suffix or "")
+        picture = read_stream(stream, work.admit, suffix)
     except SeveralPictures:
         if not is_stack(stream):
             raise
@@ -19,20 +30,62 @@ def make(stream: BinaryIO, work: Work) -> Product:
 
         return stacks.denoise(stream, work)
     except RawFile:
-        from patchcodec.files.formats import raw
+        return _raw(stream, work)
+    return _picture(stream, picture, work)
 
+
+def _picture(stream: BinaryIO, picture: Picture, work: Work) -> Product:
+    options = work.order.options
+    suffix = work.order.target_suffix or (".png" if picture.pixels.dtype in (np.uint8, np.uint16) else ".tif")
+    if suffix.lower() == kinds.DNG:
+        raise PatchcodecError("only a RAW file can be written as DNG, and this picture is already developed")
+    done = _denoised(picture, work.keywords())
+    # To code a JPEG again would lose quality for nothing. PNM's suffixes stand for several formats.
+    is_same_kind = kinds.kind_of_suffix(suffix) == picture.kind != "PNM"
+    if not done.removed and is_same_kind and options.keys().isdisjoint(("quality", "nodata")):
         stream.seek(0)
-        keywords = {name: value for name, value in work.keywords().items() if name != "nodata"}
+        shutil.copyfileobj(stream, work.output())
+        return _reported(Product(None, [], shape_of(picture.pixels) | {"kept": picture.kind}), done)
+    picture.metadata = with_nodata(picture.metadata, picture.kind, options.get("nodata"))
+    drop_noisy_copies(picture)
+    return _reported(written(picture, work, suffix, like_source=True), done)
+
+
+def _denoised(picture: Picture, keywords: dict[str, Any]) -> Denoised:
+    """Replace the pixels. Under a colour table the intensities are denoised, and not their colours."""
+    colormap = None
+    if "palette" in picture.metadata:
+        from patchcodec.files.formats.tiff import palettes
+
+        colormap = palettes.take_intensities(picture)
+    keywords = {"nodata": picture.nodata, "alpha": picture.metadata.get("extra") != b"data"} | keywords
+    pixels, width = picture.pixels, picture.pixels.shape[1]
+    margin = MARGIN if panorama.is_closed(picture.metadata.get("xmp", b"")) else 0
+    if margin:
+        pixels = pixels.take(range(-margin, width + margin), axis=1, mode="wrap")
+        keywords["max_pixels"] = pixels.size  # the picture itself has been admitted
+    done = denoise_measured(pixels, **keywords)
+    picture.pixels = done.pixels[:, margin : margin + width]
+    if colormap is not None:
+        picture.pixels = np.atleast_3d(picture.pixels)
+        palettes.apply(picture, colormap)
+    return done
+
+
+def _raw(stream: BinaryIO, work: Work) -> Product:
+    from patchcodec.files.formats import raw
+
+    keywords = {name: value for name, value in work.keywords().items() if name != "nodata"}
+    if work.order.target_suffix.lower() != kinds.DNG:
         picture, done = raw.develop(stream, work.admit, **keywords)
-    else:
-        has_alpha = picture.metadata.get("extra") != b"data"
-        keywords = {"nodata": picture.nodata, **work.keywords()}
-        done = denoise_measured(picture.pixels, alpha=has_alpha, **keywords)
-        picture.pixels = done.pixels
-        picture.metadata = with_nodata(picture.metadata, picture.kind, work.order.options.get("nodata"))
-        drop_noisy_copies(picture)
-    usual = ".png" if picture.pixels.dtype.name in ("uint8", "uint16") else ".tif"
-    product = written(picture, work, work.order.target_suffix or usual)
+        return _reported(written(picture, work, work.order.target_suffix or ".png"), done)
+    data, notes, done = raw.as_dng(stream, work.admit, **keywords)
+    work.output().write(data)
+    return _reported(Product(None, notes, shape_of(done.pixels) | {"depth": 16}), done)
+
+
+def _reported(product: Product, done: Denoised) -> Product:
+    product.details |= {"removed": done.removed, "remark": done.remark}
     if done.noise:
-        product.details |= {"noise": done.noise.to_json(), "remark": done.remark}
+        product.details["noise"] = done.noise.to_json()
     return product

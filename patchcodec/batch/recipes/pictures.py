@@ -21,10 +21,7 @@ def shape_of(pixels: np.ndarray) -> dict[str, int]:
 
 def is_stack(stream: BinaryIO) -> bool:
     """For a file with several pictures, which may also be an animation. The stream is left at its start."""
-    stream.seek(0)
-    kind = kinds.kind_of_bytes(stream.read(kinds.HEAD_BYTES))
-    stream.seek(0)
-    return kind == "TIFF"
+    return kinds.kind_of_stream(stream) == "TIFF"
 
 
 def sample_fingerprint(stream: BinaryIO, picture: Picture | None, work: Work) -> bytes:
@@ -60,13 +57,17 @@ def with_nodata(metadata: Metadata, kind: str, nodata: float | None) -> Metadata
     return metadata | {"exif": exif.with_nodata(metadata.get("exif", b""), nodata)}
 
 
-def written(picture: Picture, work: Work, suffix: str) -> Product:
-    """Write a picture as an ordinary image file."""
-    from patchcodec.files.write import LOSSY_KINDS, image_bytes
+def written(picture: Picture, work: Work, suffix: str, like_source: bool = False) -> Product:
+    """Write a picture as an ordinary image file. With `like_source`, it is coded no worse than it was."""
+    from patchcodec.files.write import LOSSY_KINDS, image_bytes, no_worse_coding
 
     as_original, quality = suffix == ORIGINAL, work.order.options.get("quality")
     kind, coding = origin.parse(picture.metadata) if as_original else (kinds.kind_of_suffix(suffix), {})
+    if like_source and kind == picture.kind:
+        coding = no_worse_coding(picture)
     is_lossy = kind in LOSSY_KINDS and ("lossless" not in coding or quality is not None)
-    data, notes = image_bytes(picture, suffix, quality, as_original=as_original, threads=work.threads)
+    data, notes = image_bytes(
+        picture, suffix, quality, as_original=as_original, coding=coding, threads=work.threads
+    )
     work.output().write(data)
     return Product(is_lossy or None, picture.notes + notes, shape_of(picture.pixels))

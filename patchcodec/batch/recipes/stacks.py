@@ -57,10 +57,10 @@ def _dataset(stream: BinaryIO, work: Work) -> Dataset:
 
 
 def _cleaned(source: Planes, work: Work, progress: Progress | None = None) -> Planes:
-    from patchcodec.denoising.api import checked_settings
+    from patchcodec.denoising.settings import checked_settings
     from patchcodec.denoising.stack import cleaned
 
-    names = ("sigma", "effort", "components", "strength") if work.order.command == "denoise" else ()
+    names = ("sigma", "effort", "components", "strength", "repair") if work.order.command == "denoise" else ()
     options = {name: value for name, value in work.order.options.items() if name in names}
     return cleaned(source, checked_settings(**options, threads=work.threads, progress=progress))
 

@@ -230,7 +230,7 @@ def _index_entry(tile: Layers) -> bytes:
 def write(header: Header, tiles: Sequence[Layers]) -> bytes:
     form = header.channels - 1 + _SIXTEEN_BITS * (header.depth == 16) + _CHANNEL_AXIS * header.channel_axis
     patches = header.patches if any(tile.patches for tile in tiles) else None
-    needs_fills = any(tile.mask or (header.nodata is not None and not tile.exact) for tile in tiles)
+    needs_fills = header.nodata is not None or any(tile.mask for tile in tiles)
     fills = header.fills if needs_fills else None
     chunks = {
         _IMAGE: numbers(header.width, header.height, form, header.tile_size // layout.BLOCK),

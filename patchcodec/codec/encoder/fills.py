@@ -8,7 +8,7 @@ from patchcodec.codec.container.image import MAX_FILLS, Fills
 from patchcodec.codec.encoder.options import Options
 from patchcodec.errors import PatchcodecError
 from patchcodec.values.hidden import either
-from patchcodec.values.masks import find_fill, nodata_mask
+from patchcodec.values.masks import checked_valid, find_fill, nodata_mask
 
 
 class Masks(NamedTuple):
@@ -27,10 +27,8 @@ def _layered(mask: np.ndarray | None) -> np.ndarray | None:
     return np.atleast_3d(mask) if mask is not None and mask.any() else None
 
 
-def _checked_valid(valid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if np.shape(valid) != shape or np.asarray(valid).dtype != bool:
-        raise PatchcodecError(f"valid must be an array of booleans with the shape {shape}")
-    return np.asarray(valid)
+class TooManyFills(PatchcodecError):
+    """An image file cannot hold all the values of the samples that are not picture."""
 
 
 def find_masks(pixels: np.ndarray, colours: int, options: Options) -> tuple[Masks, Fills | None]:
@@ -39,9 +37,11 @@ def find_masks(pixels: np.ndarray, colours: int, options: Options) -> tuple[Mask
     stated = options.nodata
     can_occur = stated is not None and 0 <= stated <= np.iinfo(colour.dtype).max and stated % 1 == 0
     nodata = int(stated) if stated is not None and can_occur else None
+    if options.max_error is not None and options.max_error < 1:  # exact tiles need no masks
+        return Masks(), None if nodata is None else Fills((nodata,), True)
     may_hide = options.transparent and alpha.size and options.max_error is None and nodata is None
     hidden = _layered(alpha == 0) if may_hide else None
-    outside = None if options.valid is None else ~_checked_valid(options.valid, colour.shape[:2])
+    outside = None if options.valid is None else ~checked_valid(options.valid, colour.shape[:2])
     found = None if options.step or options.components else find_fill(colour)
     if found is not None and hidden is not None:
         found &= ~hidden[..., 0]
@@ -52,6 +52,6 @@ def find_masks(pixels: np.ndarray, colours: int, options: Options) -> tuple[Mask
             is_used[row[inside]] = True
         values += [value for value in np.flatnonzero(is_used).tolist() if value != nodata]
     if len(values) > MAX_FILLS:
-        raise PatchcodecError(f"the samples that are not valid hold more than {MAX_FILLS} different values")
+        raise TooManyFills(f"the samples that are not valid hold more than {MAX_FILLS} different values")
     filled = either(fill, nodata_mask(colour, nodata))
     return Masks(filled, hidden), Fills(tuple(values), nodata is not None) if values else None

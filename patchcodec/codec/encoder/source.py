@@ -12,7 +12,7 @@ from patchcodec.codec.container import image as container
 from patchcodec.codec.container.image import Header
 from patchcodec.codec.container.metadata import pack_metadata
 from patchcodec.codec.encoder import stored
-from patchcodec.codec.encoder.fills import Masks, find_masks
+from patchcodec.codec.encoder.fills import find_masks
 from patchcodec.codec.encoder.options import Options
 from patchcodec.codec.encoder.scales import Values
 from patchcodec.codec.encoder.tile_source import REPETITIVE, Coded, TileSource
@@ -79,8 +79,8 @@ class Source:
     ) -> None:
         self.pixels, self.options = np.atleast_3d(pixels), options
         height, width, channels = self.pixels.shape
-        colours, is_lossless = colour_count(channels), options.max_error is not None and options.max_error < 1
-        self.masks, fills = (Masks(), None) if is_lossless else find_masks(self.pixels, colours, options)
+        colours = colour_count(channels)
+        self.masks, fills = find_masks(self.pixels, colours, options)
         self.is_drawn = not (options.step or options.components) and is_drawn(self.pixels[..., :colours])
         self.header = Header(
             width,

@@ -1,1 +1,1 @@
-"""A sensor's faults, which are mended before its noise is measured: hot pixels and stripes."""
+"""A sensor's faults, which are repaired before its noise is measured: hot pixels and stripes."""

@@ -62,7 +62,9 @@ def _is_empty_field(channel: Layer, sigma: float) -> bool:
 
 def _peaks(channel: Layer, height: float) -> tuple[np.ndarray, np.ndarray]:
     """Where a sample is `height` above, or below, all four that are beside it."""
-    step, found = SAMPLES_AT_ONCE // channel.colours.shape[1] + 1, []
+    width, found = channel.colours.shape[1], []
+    step = SAMPLES_AT_ONCE // width + 1
+    limit = height if channel.colours.dtype.kind == "f" else int(height)  # whole numbers compare sooner
     for top in range(0, len(channel.colours), step):
         check_stopped()
         start = max(top - 1, 0)
@@ -74,10 +76,8 @@ def _peaks(channel: Layer, height: float) -> tuple[np.ndarray, np.ndarray]:
         lowest = np.minimum(np.minimum(*beside[:2]), np.minimum(*beside[2:]))
         nearest = np.minimum(np.maximum(own, lowest), highest)
         past = np.maximum(own, nearest) - np.minimum(own, nearest)  # unsigned samples cannot wrap around
-        if past.max() > height:
-            found.append(np.argwhere(past > height) + np.array([top, 0]))
-    rows, columns = np.concatenate(found).T if found else np.empty((2, 0), int)
-    return rows, columns
+        found.append(np.flatnonzero(past > limit) + top * width)
+    return np.divmod(np.concatenate(found), width)
 
 
 def _neighbourhoods(channel: Layer, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from patchcodec.denoising.noise import Noise
-from patchcodec.denoising.planes import COMPONENTS, OPPONENT, PATCH, around
+from patchcodec.denoising.planes import COMPONENTS, OPPONENT, PATCH, local_mean
 
 STRIDE = 4
 GRID_MULTIPLE = 4  # the network halves the grid of patches twice
@@ -37,7 +37,7 @@ def surroundings(levels: np.ndarray, noise: Noise, origin: float) -> np.ndarray:
     which makes it blind to offsets. It gets the level less that of the near and of the far
     neighbourhood, and the noise that was measured at this brightness.
     """
-    near, far = (around(levels, side) / side**2 for side in (NEAR, FAR))
+    near, far = (local_mean(levels, side) for side in (NEAR, FAR))
     knots = (noise.brightness - origin) / noise.sigma * PATCH * math.sqrt(noise.planes)
     expected = [np.interp(near[..., 0], knots, _log(curve / noise.sigma)) for curve in noise.by_brightness]
     contrast = SATURATION * np.tanh((levels - far) / (4 * SATURATION))

@@ -121,7 +121,7 @@ Rows = tuple[np.ndarray, int, int]  # an array, the offset of the first row, and
 
 @inner
 def _multiply(given: Rows, made: Rows, shape: tuple[int, int], panels: np.ndarray, ahead: int) -> None:
-    """Make a product of this shape. Meanwhile the next one's rows, `ahead` of these, and weights are fetched."""
+    """Make a product of `shape`, and prefetch the next one's weights and its rows, `ahead` of these."""
     (rows, start, step), depth = given, panels.shape[1]
     (result, result_start, result_step), (count, width) = made, shape
     for panel in range(len(panels)):

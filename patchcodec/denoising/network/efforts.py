@@ -1,6 +1,5 @@
 """Effort: which network runs, on how many turned and shifted views of the picture, and what follows it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from patchcodec.denoising.network import groups
 from patchcodec.denoising.network.conditions import pad
 from patchcodec.denoising.network.shrink import shipped_network
 from patchcodec.denoising.noise import Noise
-from patchcodec.denoising.planes import around, block_sums
 
 
 class View(NamedTuple):
@@ -38,8 +36,6 @@ EFFORTS = {  # the network's size, the number of views, and whether groups of pa
     9: ("full", 5, True),
 }
 DEFAULT_EFFORT = 4
-BLOCK, NEIGHBOURHOOD = 4, 5  # what was removed is weighed in blocks of pixels, over this many blocks a side
-ALLOWANCE = 4  # times the measured luma noise; simulated cameras almost never exceed it
 
 
 class Finder:
@@ -53,8 +49,6 @@ class Finder:
 
     def find_noise(self, planes: np.ndarray) -> np.ndarray:
         found = self._mean_of_views(planes, self.noise)
-        if self.noise.pixels:
-            _restrain(found, planes, self.noise, self.origin)
         if self.grouped:
             found = groups.refine(planes, found)
         if self.extra:
@@ -76,41 +70,3 @@ class Finder:
         step = -1 if view.mirrored else 1
         found = self.network.find_noise(np.rot90(padded, view.turns, (1, 2))[:, ::step], noise, self.origin)
         return np.rot90(found[:, ::step], -view.turns, (1, 2))[inside]
-
-
-def _restrain(found: np.ndarray, planes: np.ndarray, noise: Noise, origin: float) -> None:
-    """Fade `found`, in place, where it is more than the noise can be."""
-    height, width = found.shape[1:]
-
-    def local_mean(plane: np.ndarray) -> np.ndarray:
-        whole = np.pad(plane, ((0, -height % BLOCK), (0, -width % BLOCK)), "edge")
-        return around(block_sums(whole, BLOCK), NEIGHBOURHOOD) / (BLOCK * NEIGHBOURHOOD) ** 2
-
-    removed = local_mean(np.square(found[0]))
-    light = local_mean(planes[0]) / math.sqrt(len(planes)) + np.float64(origin / noise.sigma)
-    if noise.black is None:
-        excess = np.maximum(removed / _plausible(light, noise), 1) ** 1.5
-    else:
-        excess = np.maximum(removed / _of_photons(light, noise, noise.black), 1)
-    if excess.max() > 1:
-        found /= excess.astype(np.float32).repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:height, :width]
-
-
-def _plausible(light: np.ndarray, noise: Noise) -> np.ndarray:
-    """The most variance that noise could have at each `light`, all in sigmas.
-
-    Seen close up, a lawn can pass for noise. A smooth sky elsewhere in the picture proves that it is not.
-    """
-    allowed = max(ALLOWANCE * np.median(noise.by_brightness[0]) / noise.sigma, 1) ** 2
-    # Photon noise's variance may grow in step with the light above black, but no faster.
-    black, usual = np.quantile(noise.brightness, [0, 0.5]) / noise.sigma
-    return allowed * np.maximum((light - black) / (usual - black + 1 / math.sqrt(noise.planes)), 1)
-
-
-def _of_photons(light: np.ndarray, noise: Noise, black: float) -> np.ndarray:
-    """The same for counts. Any level of brightness with little texture bounds the noise at all the others."""
-    inner = np.s_[1:-1]  # the outer ones may be clipped
-    levels = np.maximum((noise.brightness[inner] - black) / noise.sigma, 1e-3)
-    growth = np.maximum((light[..., None] - black / noise.sigma) / levels, 1)
-    variances = np.square(noise.by_brightness[0, inner] / noise.sigma)
-    return np.maximum((variances * growth).min(axis=-1), 1e-6)

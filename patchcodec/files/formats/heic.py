@@ -39,6 +39,8 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
     metadata = picture.metadata
     metadata |= heif.colour_entries(data, has_profile=bool(metadata["icc"]))
     if edits.orientation_of(metadata) != 1:  # libheif has turned the pixels; the tag only repeats that
+        metadata["turn"] = b"%d" % edits.orientation_of(metadata)
+        edits.turn_faces(metadata)
         edits.set_orientation(metadata, 1)
         edits.drop_previews(metadata)
         metadata["exif"] = exif.with_size(metadata["exif"], pixels.shape[1], pixels.shape[0])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from patchcodec.codec.container.block import Scale, Term
-from patchcodec.codec.container.image import Box
+from patchcodec.codec.container.image import MAX_FILLS, Box
 from patchcodec.codec.encoder.stacks.draft import Coded, Draft, Made, Tools, as_bytes, patterns_of
 from patchcodec.codec.encoder.stacks.rotated import rotated, rotation_for
 from patchcodec.codec.encoder.stacks.scales import MOST_STEPS, knots_for, straight
@@ -50,7 +50,8 @@ def as_pictures(piece: Piece, tools: Tools, **target: Any) -> Coded:
         valid = None if hidden is None or not hidden[planes].any() else ~hidden[planes].all(axis=0)
         weights = [int(plane in same[first]) for plane in range(first, same[first][-1] + 1)]
         terms = tuple(Term(1, plane, weights) for plane in planes)
-        if valid is not None and not valid.any():
+        # A picture's mask stands for only so many values.
+        if valid is not None and (not valid.any() or len(np.unique(pixels[~valid])) >= MAX_FILLS):
             return tools.picture(pixels, terms, max_error=0)
         return tools.picture(pixels, terms, nodata=source.nodata, valid=valid, **target)
 

@@ -219,15 +219,9 @@ def encode_stack(
 ) -> Encoded:
     """Without `axes` the array is a picture, whose alpha stays exact."""
     source = planes_of(pixels, axes, max_pixels).with_nodata(options.nodata)._replace(white=options.white)
-    shape = source.series.planes, source.series.height, source.series.width
-    if options.valid is not None:
-        if np.shape(options.valid) != shape[1:]:
-            raise PatchcodecError(
-                f"valid must have the shape (H, W) of a plane, not {np.shape(options.valid)}"
-            )
-        source = source._replace(valid=np.broadcast_to(np.asarray(options.valid, bool), shape))
-    if axes is None and shape[0] in (2, 4):
-        source = source.with_alpha(shape[0])
+    source = source.with_valid(options.valid)
+    if axes is None and source.series.planes in (2, 4):
+        source = source.with_alpha(source.series.planes)
     out = io.BytesIO()
     reached = write_stack([source], options, metadata, out)
     return Encoded(out.getvalue(), *reached)

@@ -44,6 +44,14 @@ def _usual_tables(quality: int) -> bytes:
     return _tables(list(segments(bytes(imagecodecs.jpeg8_encode(np.zeros((2, 2, 3), np.uint8), quality)))))
 
 
+def finer_of(coding: Coding, quality: int) -> Coding:
+    """The setting whose every step is at least as fine as those of `coding` and of `quality`."""
+    if "tables" not in coding:
+        return {"quality": str(max(int(coding["quality"]), quality))}
+    own = bytes.fromhex(coding["tables"])
+    return {"tables": bytes(map(min, own, _usual_tables(quality))).hex()}
+
+
 def pillow_options(coding: Coding) -> dict[str, Any]:
     from PIL.JpegImagePlugin import zigzag_index
 

@@ -9,6 +9,7 @@ from patchcodec.files.metadata import exif
 from patchcodec.files.picture import Picture
 
 SIZE = 256
+_GRADUAL = 0.025  # of white, from one colour of a gradient to the next
 
 
 def _colours(colormap: np.ndarray, index_type: Any) -> np.ndarray:
@@ -58,6 +59,17 @@ def apply(picture: Picture, colormap: np.ndarray) -> None:
         picture.exact = picture.is_complete = False
         picture.notes.append("its palette's colours were kept, not the values under them")
         forget_nodata(picture)
+
+
+def take_intensities(picture: Picture) -> np.ndarray | None:
+    """Undo `apply` and give the colormap, if that is a gradient, which shows intensities and not names."""
+    colormap = np.frombuffer(picture.metadata["palette"], ">u2").astype(np.uint16).reshape(3, -1)
+    is_gradient = np.abs(np.diff(colormap.astype(int))).mean() < _GRADUAL * colormap.max()
+    if not is_gradient or (places := places_in(picture.pixels, colormap)) is None:
+        return None
+    picture.pixels = places
+    del picture.metadata["palette"]
+    return colormap
 
 
 def forget_nodata(picture: Picture) -> None:

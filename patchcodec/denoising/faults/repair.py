@@ -1,4 +1,4 @@
-"""Finding the faults of a picture, and mending a copy of it."""
+"""Finding the faults of a picture, and repairing a copy of it."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ ROUNDING_ERROR = 1e-12  # of the range
 BAND = 256  # lines at a time
 
 
-def mended(parts: Sequence[Layer], strength: float) -> list[Layer]:
+def repaired(parts: Sequence[Layer], strength: float, with_specks: bool = True) -> list[Layer]:
     """`parts` are one picture, or the planes of a mosaic. Those with no fault come back as they are."""
     homes = [
         (number, np.s_[..., plane : plane + 1])
@@ -28,7 +28,7 @@ def mended(parts: Sequence[Layer], strength: float) -> list[Layer]:
             result[number] = parts[number]._replace(colours=parts[number].colours.copy())
         return result[number].view(only)
 
-    for index, places, values in specks.repairs(channels, sigmas):
+    for index, places, values in specks.repairs(channels, sigmas) if with_specks else ():
         samples = writable(index).colours
         samples[places] = _stored(share * values + (1 - share) * samples[places], samples.dtype)
     for index, (channel, sigma) in enumerate(zip(channels, sigmas, strict=True)):

@@ -1,0 +1,94 @@
+"""Finding a picture's noise tile by tile, and taking it away."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from patchcodec.denoising import points, samples, tiles
+from patchcodec.denoising.layers import Layer
+from patchcodec.denoising.noise import Noise
+from patchcodec.denoising.planes import to_colours, to_planes
+from patchcodec.denoising.settings import Settings
+from patchcodec.denoising.survey import trust
+from patchcodec.threads import run_jobs, thread_count
+
+# A tile in progress holds up to 120 MB, so the number of threads is tied to the size of the picture.
+THREADS_ALWAYS_ALLOWED, PIXELS_PER_THREAD = 3, 3_000_000
+
+
+class Pass(NamedTuple):
+    """A layer, and a way of finding its noise in a window's planes, which count sigmas from `origin`."""
+
+    layer: Layer
+    find_noise: Callable[[np.ndarray, tiles.Window], np.ndarray]
+    origin: float
+    noise: Noise
+    dazzling: float = math.inf  # sigmas; points so bright are kept from `find_noise`
+    spares_points: bool = False
+
+
+class Part(NamedTuple):
+    """Samples that are a picture of their own, and the passes that find their noise."""
+
+    samples: Layer
+    passes: list[Pass]
+
+    @property
+    def unit(self) -> float:
+        """What is found is counted in this, which keeps it within float32 at any scale."""
+        return max(each.layer.curve.knee if each.layer.curve else each.noise.sigma for each in self.passes)
+
+    def subtract(self, found: np.ndarray, strength: float, target: np.ndarray, nodata: float | None) -> None:
+        """Write the samples to `target`, less what was `found` in them."""
+        if self.samples.hidden is not None:
+            found[self.samples.hidden] = 0
+        if not any(each.noise.ceiling for each in self.passes):  # biased noise leaves a wrong mean
+            samples.centre(found, is_even=not any(each.layer.curve for each in self.passes))
+        samples.subtract(self.samples, found, self.unit * min(strength, 1), target, nodata)
+
+
+def find_noise(parts: list[Part], settings: Settings) -> list[np.ndarray]:
+    """What to take from each part, in its unit."""
+    found = [np.zeros(part.samples.colours.shape, np.float32) for part in parts]
+
+    def work(job: tuple[int, tiles.Tile]) -> None:
+        number, tile = job
+        for each in parts[number].passes:
+            found[number][tile.core] += _in_tile(each, tile, parts[number].unit)
+
+    jobs = [
+        (number, tile) for number, each in enumerate(found) for tile in tiles.cut(len(each), len(each[0]))
+    ]
+    pixels = sum(math.prod(each.shape[:2]) for each in found)
+    workers = min(thread_count(settings.threads), max(THREADS_ALWAYS_ALLOWED, pixels // PIXELS_PER_THREAD))
+    run_jobs(work, jobs, workers, settings.progress)
+    if settings.progress and not jobs:
+        settings.progress(1, 1)
+    return found
+
+
+def _in_tile(job: Pass, tile: tiles.Tile, unit: float) -> np.ndarray | float:
+    """The noise of the tile's core, as (h, w, channel) in `unit`s. A blank one skips the network."""
+    layer, sigma, core = job.layer, job.noise.sigma, tile.core_in_outer
+    if layer.hidden is not None and layer.hidden[tile.core].all():
+        return 0
+    given = layer.read(*tile.outer)
+    if samples.is_blank(given[core]):
+        return 0
+    shown = points.cut_down(given, sigma, job.dazzling)
+    planes = to_planes(shown, job.origin, sigma)
+    found = job.find_noise(planes, tile.outer)
+    if (weights := trust(planes, job.noise)) is not None:
+        found *= weights
+    if job.spares_points:
+        points.spare(planes, found)
+    found = to_colours(found)
+    if shown is not given:
+        found[shown < given] = 0
+    if layer.curve:
+        found = layer.curve.noise_in_samples(given, sigma * found)[core] / unit
+    else:
+        found = found[core] * np.float32(sigma / unit)
+    return found if layer.axis is None else found * layer.axis.astype(np.float32)
