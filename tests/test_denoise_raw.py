@@ -188,7 +188,7 @@ def raf():
     Image.fromarray(PHOTO[:64, :96]).save(preview, "JPEG", exif=exif)
     sites = np.tile(BAYER, (128, 192))
     light = np.take_along_axis(SCENE[:256, :384] * NEUTRAL, sites[..., None], 2)[..., 0]
-    counts = np.random.default_rng(0).poisson(400 * light) * 4 + 256
+    counts = np.random.default_rng(0).poisson(400 * light) * 4
     size, data = struct.pack(">2H", *counts.shape), counts.astype("<u2").tobytes()
     records = {
         0x100: size,

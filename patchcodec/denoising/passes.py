@@ -14,8 +14,9 @@ from patchcodec.denoising.settings import Settings
 from patchcodec.denoising.survey import trust
 from patchcodec.threads import run_jobs, thread_count
 
-# A tile in progress holds up to 120 MB, so the number of threads is tied to the size of the picture.
-THREADS_ALWAYS_ALLOWED, PIXELS_PER_THREAD = 3, 3_000_000
+# A tile in progress holds up to 100 MB, so the number of threads is tied to the size of the picture.
+THREADS_ALWAYS_ALLOWED, PIXELS_PER_THREAD = 4, 2_500_000
+STEPS_IN_A_LEVEL = 40  # three layers can each find 255 levels, and stay within 16 bits
 
 
 class Pass(NamedTuple):
@@ -36,27 +37,41 @@ class Part(NamedTuple):
     passes: list[Pass]
 
     @property
+    def found_type(self) -> type:
+        """That array is the largest of all, and 8-bit samples can do with half of it."""
+        return np.int16 if self.samples.colours.itemsize == 1 else np.float32
+
+    @property
     def unit(self) -> float:
-        """What is found is counted in this, which keeps it within float32 at any scale."""
+        """What is found is counted in this, which keeps it within its type at any scale."""
+        if self.found_type is np.int16:
+            return 1 / STEPS_IN_A_LEVEL
         return max(each.layer.curve.knee if each.layer.curve else each.noise.sigma for each in self.passes)
 
     def subtract(self, found: np.ndarray, strength: float, target: np.ndarray, nodata: float | None) -> None:
         """Write the samples to `target`, less what was `found` in them."""
         if self.samples.hidden is not None:
             found[self.samples.hidden] = 0
+        bands = samples.bands_of(found)
         if not any(each.noise.ceiling for each in self.passes):  # biased noise leaves a wrong mean
-            samples.centre(found, is_even=not any(each.layer.curve for each in self.passes))
-        samples.subtract(self.samples, found, self.unit * min(strength, 1), target, nodata)
+            bands = samples.centred(found, is_even=not any(each.layer.curve for each in self.passes))
+        samples.subtract(self.samples, bands, self.unit * min(strength, 1), target, nodata)
 
 
 def find_noise(parts: list[Part], settings: Settings) -> list[np.ndarray]:
     """What to take from each part, in its unit."""
-    found = [np.zeros(part.samples.colours.shape, np.float32) for part in parts]
+    found = [np.zeros(part.samples.colours.shape, part.found_type) for part in parts]
 
     def work(job: tuple[int, tiles.Tile]) -> None:
         number, tile = job
-        for each in parts[number].passes:
-            found[number][tile.core] += _in_tile(each, tile, parts[number].unit)
+        part, target = parts[number], found[number][tile.core]
+        for each in part.passes:
+            if (amounts := _in_tile(each, tile, part.unit)) is None:
+                continue
+            if part.found_type is np.int16:
+                most = 255 * STEPS_IN_A_LEVEL
+                amounts = np.rint(amounts.clip(-most, most, out=amounts), out=amounts)
+            np.add(target, amounts, out=target, casting="unsafe")
 
     jobs = [
         (number, tile) for number, each in enumerate(found) for tile in tiles.cut(len(each), len(each[0]))
@@ -69,26 +84,31 @@ def find_noise(parts: list[Part], settings: Settings) -> list[np.ndarray]:
     return found
 
 
-def _in_tile(job: Pass, tile: tiles.Tile, unit: float) -> np.ndarray | float:
-    """The noise of the tile's core, as (h, w, channel) in `unit`s. A blank one skips the network."""
+def _in_tile(job: Pass, tile: tiles.Tile, unit: float) -> np.ndarray | None:
+    """The noise of the tile's core, as (h, w, channel) in `unit`s. None for a blank one, which skips the network."""
     layer, sigma, core = job.layer, job.noise.sigma, tile.core_in_outer
     if layer.hidden is not None and layer.hidden[tile.core].all():
-        return 0
+        return None
     given = layer.read(*tile.outer)
     if samples.is_blank(given[core]):
-        return 0
+        return None
     shown = points.cut_down(given, sigma, job.dazzling)
-    planes = to_planes(shown, job.origin, sigma)
+    planes, is_cut = to_planes(shown, job.origin, sigma), None if shown is given else shown < given
+    del shown
     found = job.find_noise(planes, tile.outer)
     if (weights := trust(planes, job.noise)) is not None:
         found *= weights
     if job.spares_points:
         points.spare(planes, found)
     found = to_colours(found)
-    if shown is not given:
-        found[shown < given] = 0
+    if is_cut is not None:
+        found[is_cut] = 0
     if layer.curve:
-        found = layer.curve.noise_in_samples(given, sigma * found)[core] / unit
+        for channel in range(layer.planes):
+            found[..., channel] = (
+                layer.curve.noise_in_samples(given[..., channel], sigma * found[..., channel]) / unit
+            )
     else:
-        found = found[core] * np.float32(sigma / unit)
+        found *= np.float32(sigma / unit)
+    found = found[core]
     return found if layer.axis is None else found * layer.axis.astype(np.float32)

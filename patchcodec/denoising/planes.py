@@ -34,8 +34,9 @@ def to_planes(colours: np.ndarray, origin: float, unit: float) -> np.ndarray:
         scaled = np.subtract(colours, origin, dtype=np.float32)
         scaled /= unit
     else:
-        far = FARTHEST * unit
-        scaled = (np.subtract(colours, origin, dtype=float).clip(-far, far) / unit).astype(np.float32)
+        wide = np.subtract(colours, origin, dtype=float)
+        np.clip(wide, -FARTHEST * unit, FARTHEST * unit, out=wide)
+        scaled = np.divide(wide, unit, out=np.empty(wide.shape, np.float32), casting="unsafe")
     samples = scaled.reshape(-1, count).T
     return (samples if count == 1 else OPPONENT.astype(np.float32) @ samples).reshape(count, height, width)
 

@@ -3,7 +3,7 @@
 from itertools import pairwise, product
 from typing import NamedTuple
 
-UNCUT, LONGEST = 768, 1024  # a side longer than the first is cut into parts no longer than the second
+UNCUT, LONGEST = 768, 960  # a side longer than the first is cut into parts no longer than the second
 MARGIN = 32  # the network's reach is longer on paper, but by here its influence has faded
 ALIGNMENT = 16  # every tile sees the same grid of patches as the whole picture would, at every level
 

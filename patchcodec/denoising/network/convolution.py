@@ -164,8 +164,11 @@ def _convolve(
     """With a bias, store relu(convolution + bias) in `target`; with an empty one, add the convolution."""
     down, across, channels = source.shape[0] // OUT, source.shape[1] // OUT, source.shape[2]
     step = (PLACES + 1) * channels
-    for first in range(0, down * across, len(cells)):
-        count = min(len(cells), down * across - first)
+    # In equal batches: a small last one would fetch all the weights for little.
+    blocks = -(-down * across // ROWS)
+    batch = ROWS * -(-blocks // -(-blocks * ROWS // len(cells)))
+    for first in range(0, down * across, batch):
+        count = min(batch, down * across - first)
         for cell in range(count):
             row, column = divmod(first + cell, across)
             _spread(source, row * OUT, column * OUT, halfway, cells[cell][1:])

@@ -30,7 +30,7 @@ class Network:
         self.synthesis = Linear((basis * np.outer(TAPER, TAPER).ravel()).T)
 
     def find_noise(self, planes: np.ndarray, noise: Noise, origin: float) -> np.ndarray:
-        """What to take away from padded planes that are counted in sigmas from `origin`."""
+        """What to take away from padded planes that are counted in sigmas from `origin`. It replaces them."""
         planes, count, linear = np.ascontiguousarray(planes), len(planes), self.linear
         whitening, biases = self._settings(noise)
         context = conditions.surroundings(_levels(planes), noise, origin)
@@ -46,13 +46,15 @@ class Network:
             entering = linear["entry"](coefficients.reshape(len(patches), across, -1))
             np.add(entering, linear["context"](context[band, :, count:]), out=state.features[band])
         self._u_net(state, biases, 0)
-        found = np.zeros_like(planes)
+        found = planes
+        found.fill(0)
         for band, kept in zip(_bands(state), seen, strict=True):
             features = state.features[band].copy()
             shares, guesses = linear["share"](features), linear["guess"](features)
             _shrink(kept, shares, guesses, 0.5 / whitening)
             _add(self.synthesis(shares.reshape(kept.shape)), band.start * STRIDE, found)
-        found /= np.outer(cover(down, STRIDE, TAPER), cover(across, STRIDE, TAPER))
+        found /= cover(down, STRIDE, TAPER)[:, None]
+        found /= cover(across, STRIDE, TAPER)
         return found
 
     def _settings(self, noise: Noise) -> tuple[np.ndarray, list[np.ndarray]]:
