@@ -29,7 +29,7 @@ def simulated(photos):
         for _ in range(PICTURES_A_KIND):
             noisy, clean, _ = simulate(random, photos, 3, kind, 256)
             noisy = noisy if kind in ("patterned", "photons") else as_bytes(noisy)
-            gains.append(psnr(clean, denoise(noisy)) - psnr(clean, noisy))
+            gains.append(psnr(clean, denoise(noisy, repair=True)) - psnr(clean, noisy))
         rows.append([label, len(gains), f"{np.median(gains):.1f}", f"{min(gains):.1f}"])
     publish("denoise_simulated", ["Simulated noise", "Pictures", "Median gain (dB)", "Least gain (dB)"], rows)
 

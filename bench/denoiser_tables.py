@@ -7,7 +7,12 @@ from patchcodec.reports.common.trial import grouped, mean_of
 
 USUAL, OPENCV, BM3D = "patchcodec-e4", "opencv-nlm", "bm3d"
 WHITE = {"kodak": "Kodak", "set12": "Set12"}
-REAL = {"phone-noise": "Phones: SIDD", "real-noise": "Cameras: PolyU", "microscope-noise": "Microscopes: FMD"}
+REAL = {
+    "whole-photos": "Whole high-ISO JPEGs: PolyU",
+    "phone-noise": "Phones: SIDD",
+    "real-noise": "Crops of such JPEGs: PolyU",
+    "microscope-noise": "Microscopes: FMD",
+}
 # DnCNN, DRUNet and SwinIR, from tables 5 and 6 of Liang et al., "SwinIR: Image Restoration Using Swin
 # Transformer" (2021).
 PUBLISHED = {
@@ -73,13 +78,17 @@ def mean_seconds(race):
 
 
 def denoise_speed():
-    races = [("kodak", "Kodak (24)", OPENCV, "OpenCV"), ("corner", "A 256x256 corner of one", BM3D, "BM3D")]
+    races = [
+        ("whole", "Whole photos of 5 MP (5)", OPENCV, "OpenCV"),
+        ("kodak", "Kodak (24), sigma 25", OPENCV, "OpenCV"),
+        ("corner", "A 256x256 corner of one", BM3D, "BM3D"),
+    ]
     rows = [
         [images, seconds(times[USUAL]), label, seconds(times[peer]), f"{times[peer] / times[USUAL]:.3g}"]
         for race, images, peer, label in races
         if peer in (times := mean_seconds(race))
     ]
-    return ["Images, sigma 25", "Our mean time", "Against", "Its time", "Speed"], rows
+    return ["Images", "Our mean time", "Against", "Its time", "Speed"], rows
 
 
 def readme_rows():
@@ -88,6 +97,12 @@ def readme_rows():
         return f"{abs(difference):.1f} dB {'cleaner' if difference > 0 else 'less clean'}"
 
     white, phones = psnr_by_image("noisy-kodak", "sigma 25"), psnr_by_image("phone-noise", "real noise")
+    whole, times = psnr_by_image("whole-photos", "real noise"), mean_seconds("whole")
+    if {USUAL, OPENCV, BM3D} <= whole.keys() and OPENCV in times:
+        ours = f"`denoise`, {len(whole[USUAL])} whole high-ISO photos"
+        speed = f"{times[OPENCV] / times[USUAL]:.1f} times as fast"
+        yield [ours, "OpenCV's non-local means at its best strength", gain(whole, OPENCV), speed]
+        yield [ours, "BM3D at its best strength", gain(whole, BM3D), ""]
     if {USUAL, BM3D} <= white.keys() and white[USUAL].keys() == white[BM3D].keys():
         times = mean_seconds("corner")
         speed = (

@@ -16,7 +16,7 @@ SIGMAS = (15, 25, 50)
 # By suite: the folder, and how many of its images.
 SETS = {"kodak": ("kodak", None), "large": ("large", None), "efforts": ("kodak", 3)}
 # By folder: on how many of its pairs BM3D is run, as it takes about three minutes a megapixel.
-REAL_NOISE = {"phone-noise": 20, "real-noise": 6, "microscope-noise": None}
+REAL_NOISE = {"phone-noise": 20, "real-noise": 6, "microscope-noise": None, "whole-photos": None}
 
 
 def for_psnr(effort):

@@ -12,7 +12,7 @@ from functools import partial
 import features
 import lineups
 import numpy as np
-from suites import command_line, images, scores_of, store
+from suites import command_line, images, real_pairs, scores_of, store
 from threadpoolctl import threadpool_limits
 
 from patchcodec.defaults import DEFAULT_QUALITY
@@ -57,6 +57,13 @@ def denoise(name, data):
     )
 
 
+def denoise_whole(name, data):
+    lineup = lineups.denoisers("patchcodec-e4", "opencv-nlm", white_noise=False)
+    store(
+        f"times/{name}", measure_denoisers(real_pairs(data / "whole-photos"), lineup, Trial(lineups.PSNR, 2))
+    )
+
+
 def denoise_corner(name, data):
     """On a corner of one image, since BM3D takes about a minute on the whole."""
     ((noise, loaders),) = with_added_noise(images(data / "kodak", 1), [25]).items()
@@ -75,6 +82,7 @@ JOBS = {
     "large-psnr": partial(race, "large", [*FOR_PSNR, lineups.OLDER[0]], "psnr", 1),
     "efforts": partial(race, "efforts", [coder for coder, _ in lineups.CODECS["efforts"]], "psnr", 1),
     "denoise-kodak": denoise,
+    "denoise-whole": denoise_whole,
     "denoise-corner": denoise_corner,
     "features": features.each_feature,
     "scale": features.scale,

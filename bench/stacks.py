@@ -1,7 +1,6 @@
-"""Stacks against SZ3, SPERR, JPEG-LS and coding or denoising each plane alone: `python bench/stacks.py DATA`.
+"""Stacks against SZ3, SPERR, JPEG-LS and coding each plane alone: `python bench/stacks.py DATA`.
 
-Further words choose among the tables: sizes, bounds, speed, denoising. `bm4d` adds that denoiser (the package
-of that name), which takes minutes.
+Further words choose among the tables: sizes, bounds, speed.
 """
 
 import argparse
@@ -16,8 +15,6 @@ from threadpoolctl import threadpool_limits
 
 import patchcodec
 from patchcodec.reports.common.machine import timed
-
-NOISE = 0.06  # of the range
 
 
 def stacks(folder):
@@ -134,36 +131,13 @@ def speed(chosen):
     )
 
 
-def denoising(chosen, with_bm4d):
-    rows = []
-    for name, (stack, axes, _, _) in chosen.items():
-        sigma = NOISE * np.ptp(stack)
-        noisy = (stack + np.random.default_rng(0).normal(0, sigma, stack.shape)).astype(np.float32)
-        patchcodec.denoise(noisy[:4, :64, :64], axes=axes, threads=1)
-        ways = [
-            lambda noisy=noisy, axes=axes: patchcodec.denoise(noisy, axes=axes, threads=1),
-            lambda noisy=noisy: np.stack([patchcodec.denoise(plane, threads=1) for plane in noisy]),
-        ]
-        if with_bm4d and name == "Cube":
-            import bm4d
-
-            profile = bm4d.BM4DProfile()
-            profile.num_threads = 1
-            ways.append(lambda noisy=noisy, sigma=sigma, profile=profile: bm4d.bm4d(noisy, sigma, profile))
-        results = [f"{psnr(stack, clean):.1f} dB, {seconds:.2f} s" for clean, seconds in map(timed, ways)]
-        rows.append([name, f"{psnr(stack, noisy):.1f} dB", *results, "not run"][:5])
-    publish("stack_denoising", ["Stack", "Noisy", "patchcodec", "Plane by plane", "BM4D, told sigma"], rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds stacks")
-    parser.add_argument("tables", nargs="*", default=["sizes", "bounds", "speed", "denoising"])
+    parser.add_argument("tables", nargs="*", default=["sizes", "bounds", "speed"])
     options = parser.parse_args()
     found = stacks(options.data / "stacks")
     with threadpool_limits(1):
         for table in (sizes, bounds, speed):
             if table.__name__ in options.tables:
                 table(found)
-        if {"denoising", "bm4d"} & set(options.tables):
-            denoising(found, "bm4d" in options.tables)

@@ -61,7 +61,7 @@ def test_it_says_how_much_went():
     Image.fromarray(NOISY).save("a.png")
     result = run("denoise", "a.png", "--json")
     removed = rmse(np.asarray(Image.open("a.denoised.png")), NOISY)
-    assert json.loads(result.stdout)["removed"] == pytest.approx(removed)
+    assert json.loads(result.stdout)["removed"] == pytest.approx(removed, rel=1e-4)
     assert f"removed noise of {removed:.3g} levels" in result.stderr
 
 

@@ -15,7 +15,9 @@ LIGHT = ndimage.gaussian_filter(FACE[..., 1] / 255, 3)
 @pytest.mark.parametrize("curve", [Curve(100, 40), Curve(0, 0.5, is_logarithm=True)])
 def test_a_curve_has_its_inverse_on_both_sides_of_its_knee(curve):
     samples = np.linspace(-50, 5000, 999)
-    np.testing.assert_allclose(curve.inverse(curve.forward(samples)), samples, atol=1e-9)
+    np.testing.assert_allclose(
+        curve.black + curve.knee * curve.light(curve.forward(samples)), samples, atol=1e-9
+    )
 
 
 def test_a_sensors_noise_is_even_along_its_curve():

@@ -60,7 +60,7 @@ class Part(NamedTuple):
 
 def find_noise(parts: list[Part], settings: Settings) -> list[np.ndarray]:
     """What to take from each part, in its unit."""
-    found = [np.zeros(part.samples.colours.shape, part.found_type) for part in parts]
+    found: list[np.ndarray] = [np.zeros(part.samples.colours.shape, part.found_type) for part in parts]
 
     def work(job: tuple[int, tiles.Tile]) -> None:
         number, tile = job
@@ -85,7 +85,7 @@ def find_noise(parts: list[Part], settings: Settings) -> list[np.ndarray]:
 
 
 def _in_tile(job: Pass, tile: tiles.Tile, unit: float) -> np.ndarray | None:
-    """The noise of the tile's core, as (h, w, channel) in `unit`s. None for a blank one, which skips the network."""
+    """The noise of the tile's core, as (h, w, channel) in `unit`s. None if it is blank."""
     layer, sigma, core = job.layer, job.noise.sigma, tile.core_in_outer
     if layer.hidden is not None and layer.hidden[tile.core].all():
         return None
@@ -105,9 +105,8 @@ def _in_tile(job: Pass, tile: tiles.Tile, unit: float) -> np.ndarray | None:
         found[is_cut] = 0
     if layer.curve:
         for channel in range(layer.planes):
-            found[..., channel] = (
-                layer.curve.noise_in_samples(given[..., channel], sigma * found[..., channel]) / unit
-            )
+            amounts = layer.curve.noise_in_knees(given[..., channel], np.float32(sigma) * found[..., channel])
+            found[..., channel] = amounts * (float(layer.curve.knee) / unit)
     else:
         found *= np.float32(sigma / unit)
     found = found[core]

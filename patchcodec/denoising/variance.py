@@ -38,25 +38,27 @@ class Curve(NamedTuple):
     is_logarithm: bool = False
 
     def forward(self, samples: np.ndarray) -> np.ndarray:
-        light = np.subtract(samples, self.black, dtype=float) / self.knee
+        light = np.subtract(samples, self.black, dtype=np.promote_types(samples.dtype, np.float32))
+        light /= float(self.knee)
         above = np.maximum(light, 1)
         return np.minimum(light, 1) + (np.log(above) if self.is_logarithm else 2 * np.sqrt(above) - 2)
 
-    def inverse(self, values: np.ndarray) -> np.ndarray:
-        above = np.maximum(values, 1, dtype=float) - 1
-        light = np.minimum(values, 1) + (np.expm1(above) if self.is_logarithm else above + above**2 / 4)
-        return self.black + self.knee * light
+    def light(self, values: np.ndarray) -> np.ndarray:
+        """The inverse, in knees above black."""
+        above = np.maximum(values, 1) - 1
+        return values + (np.expm1(above) - above if self.is_logarithm else np.square(above) / 4)
 
-    def noise_in_samples(self, values: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """What was `found` in (row, column, ...) `values` along the curve, in the samples' own units.
+    def noise_in_knees(self, values: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """What was `found` in a plane's `values` along the curve, on the samples' own scale.
 
         The curve weighs a sample that noise raised less than one that it lowered, so the inverse alone would
         come out too dark. The gap between the curve and its tangent says by how much.
         """
-        above = np.maximum(values - found, 1) - 1
-        step = self.knee * (np.exp(above) if self.is_logarithm else 1 + above / 2)
-        noise = (self.inverse(values) - self.inverse(values - found)) / step
-        bias = local_mean((noise - found).astype(np.float32), BIAS_WINDOW)
+        clean = values - found
+        above = np.maximum(clean, 1) - 1
+        step = np.exp(above) if self.is_logarithm else 1 + above / 2
+        noise = (self.light(values) - self.light(clean)) / step
+        bias = local_mean((noise - found).astype(np.float32, copy=False), BIAS_WINDOW)
         return step * (noise - bias * (found != 0))
 
 
@@ -87,10 +89,13 @@ def photon_law(noise: "Noise") -> PhotonLaw | None:
     return None
 
 
-def stabiliser(levels: np.ndarray, sigmas: np.ndarray, least_photons: float) -> tuple[Curve | None, float]:
+def stabiliser(
+    levels: np.ndarray, sigmas: np.ndarray, least_photons: float, added: float = 0
+) -> tuple[Curve | None, float]:
     """For a sensor that has these `sigmas` at these rising `levels`: a curve, and the sigma along it.
 
-    The curve is straight under `least_photons`. Noise that does not grow needs none.
+    The curve is straight under `least_photons`. Noise that does not grow needs none. The root is
+    taken with so many photons `added`.
     """
     unit = float(np.median(sigmas))
     gain, offset, _ = _robust_line(levels / unit, np.square(sigmas / unit))
@@ -100,8 +105,8 @@ def stabiliser(levels: np.ndarray, sigmas: np.ndarray, least_photons: float) -> 
         return None, unit
     # Texture only ever adds to a reading, so the lower ones are nearer the truth.
     share = min(np.quantile(np.square(sigmas / unit)[fitted > 0] / fitted[fitted > 0], LOWER), 1) or 1
-    knee = max(least_photons * gain, darkest / gain / 2)
-    return Curve(-offset / gain * unit, knee * unit), math.sqrt(share * gain / knee)
+    knee = max(least_photons * gain, darkest / gain / 2) + added * gain
+    return Curve((-offset / gain - added * gain) * unit, knee * unit), math.sqrt(share * gain / knee)
 
 
 def _robust_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float, np.ndarray]:

@@ -1,6 +1,7 @@
 """A stack as a row of planes, read a few at a time, wherever it is kept."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -62,6 +63,13 @@ class Planes(NamedTuple):
         return (self.read(self.series.planes_of(number)) for number in range(self.series.groups))
 
     @property
+    def run(self) -> int:
+        """How many planes in a row show one moment: the channels and colours on the inner axes."""
+        axes = reversed(self.series.plane_axes)
+        inner = itertools.takewhile(lambda axis: self.series.axes[axis] in CHANNEL_LETTERS, axes)
+        return math.prod(self.series.shape[axis] for axis in inner)
+
+    @property
     def colours(self) -> int:
         """How many planes in a row make a colour picture; 1 if they are grey, or data."""
         last = self.series.plane_axes[-1:]
@@ -106,6 +114,22 @@ def reader_of(array: np.ndarray, axes: str) -> Callable[[range], np.ndarray]:
     view = by_planes(array, axes)
     native = array.dtype.newbyteorder("=")
     return lambda planes: np.ascontiguousarray(view[np.unravel_index(planes, view.shape[:-2])], native)
+
+
+def reader_in_order(groups: Iterator[np.ndarray]) -> Callable[[range], np.ndarray]:
+    """For planes that come only once. No range may begin before the last one did."""
+    held: list[np.ndarray] = []
+    first = 0
+
+    def read(planes: range) -> np.ndarray:
+        nonlocal first
+        while first + len(held) < planes.stop:
+            held.extend(next(groups))
+        del held[: planes.start - first]
+        first = planes.start
+        return np.stack(held[: len(planes)])
+
+    return read
 
 
 def planes_of(pixels: np.ndarray, axes: str | None, max_pixels: int | None) -> Planes:

@@ -1,4 +1,4 @@
-"""PCA across the planes of a stack, as the codec and the denoiser both use it.
+"""PCA across the planes of a stack for the codec, and the noise that the other planes do not explain.
 
 Everything is judged on the frequencies of a sample of small cells, as those are what coding pays for.
 """
@@ -20,7 +20,7 @@ _FINE = 0.75  # noise is measured where the two frequencies, as shares of the hi
 _PARTIAL_RANKS = (1, 2, 4, 8)
 
 
-def _cosines(size: int) -> np.ndarray:
+def cosines(size: int) -> np.ndarray:
     """The orthonormal DCT, a row for each frequency."""
     waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
     return waves / np.linalg.norm(waves, axis=1, keepdims=True)
@@ -40,7 +40,7 @@ def sample_cells(planes: np.ndarray, count: int = SAMPLED_CELLS) -> np.ndarray:
 
 def frequencies(cells: np.ndarray) -> np.ndarray:
     """Cells' cosine transforms, as (plane, cell, frequency)."""
-    basis = np.kron(*map(_cosines, cells.shape[2:]))
+    basis = np.kron(*map(cosines, cells.shape[2:]))
     return (cells.reshape(-1, len(basis)) @ basis.T).reshape(*cells.shape[:2], -1)
 
 
@@ -48,8 +48,6 @@ class Rotation(NamedTuple):
     axes: np.ndarray  # orthonormal rows: the components that are worth a picture each
     spreads: np.ndarray  # their standard deviations
     own: np.ndarray  # for each plane, whether what the components leave of it is worth a picture
-    saving: float  # about the share that it saves of what the planes cost beyond their noise
-    bits: float  # about what a sample costs without it
 
 
 def _cost(coefficients: np.ndarray) -> np.ndarray:
@@ -92,7 +90,7 @@ def choose_rotation(cells: np.ndarray, axis_price: float, picture_price: float, 
     rotated = axes.astype(np.float32) @ spectra
     costs, is_worth = _cost(rotated), _worth(rotated) > axis_price + picture_price
     opponents = np.eye(colours, dtype=np.float32)
-    opponents[:3, :3] = _cosines(min(colours, 3))
+    opponents[:3, :3] = cosines(min(colours, 3))
     plain = spectra if colours == 1 else opponents @ spectra.reshape(-1, colours, spectra.shape[1])
     gain = LEAST_GAIN if colours == 1 else LEAST_GAIN_ON_COLOUR
     alone = _cost(plain.reshape(count, -1)).sum()
@@ -112,8 +110,6 @@ def choose_rotation(cells: np.ndarray, axis_price: float, picture_price: float, 
         axes[kept],
         (axes[kept] @ cells.reshape(count, -1)).std(axis=1),
         own,
-        (alone - best) / max(alone - noise, 1e-3),
-        alone / count,
     )
 
 

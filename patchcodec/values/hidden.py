@@ -9,6 +9,7 @@ _FAR = 64  # times the range of all other samples: a value so far out is a marke
 _REPEATS = 4  # a negative value that comes so often need only be as far out as that range is wide
 _SAMPLED_ROWS = 64
 _AREAS = 0.5  # in a mask, neighbours differ less than this times as often as samples far apart
+_AREAS_OF_CODES, _UNEVEN = 0.85, 1.5  # or this, if its values are unevenly spaced, as bit flags are
 
 
 def either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
@@ -65,4 +66,6 @@ def is_mask(plane: np.ndarray, hidden: np.ndarray | None) -> bool:
     some = np.s_[:: len(plane) // _SAMPLED_ROWS + 1]
     rows = _levelled(plane[some], None if hidden is None else hidden[some])
     near, far = (np.count_nonzero(rows != np.roll(rows, by, 1)) for by in (1, rows.shape[1] // 2))
-    return bool(near < _AREAS * far) and shows_labels(plane, hidden)
+    gaps = np.diff(np.unique(rows).astype(float))
+    are_codes = len(gaps) > 1 and np.median(gaps) > _UNEVEN * gaps.min()
+    return bool(near < (_AREAS_OF_CODES if are_codes else _AREAS) * far) and shows_labels(plane, hidden)

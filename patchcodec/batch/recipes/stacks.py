@@ -14,12 +14,12 @@ from patchcodec.codec.stack_reading import Part, chosen_series
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds, pca
 from patchcodec.files.messages import gaps_in_words
-from patchcodec.files.metadata import edits, exif
+from patchcodec.files.metadata import Metadata, edits, exif
 from patchcodec.files.picture import Picture
 from patchcodec.files.stacks import write
 from patchcodec.files.stacks.kept import dataset_in
 from patchcodec.files.stacks.read import Dataset, read_stack
-from patchcodec.stacks.planes import Planes, assembled, planes_of
+from patchcodec.stacks.planes import Planes, assembled, reader_in_order, series_for
 from patchcodec.stacks.series import SAMPLE_TYPES, Series
 from patchcodec.threads import Progress
 from patchcodec.values.masks import nodata_mask
@@ -58,7 +58,7 @@ def _dataset(stream: BinaryIO, work: Work) -> Dataset:
 
 def _cleaned(source: Planes, work: Work, progress: Progress | None = None) -> Planes:
     from patchcodec.denoising.settings import checked_settings
-    from patchcodec.denoising.stack import cleaned
+    from patchcodec.denoising.stacks.groups import cleaned
 
     names = ("sigma", "effort", "components", "strength", "repair") if work.order.command == "denoise" else ()
     options = {name: value for name, value in work.order.options.items() if name in names}
@@ -109,14 +109,16 @@ def denoise(stream: BinaryIO, work: Work) -> Product:
     return Product(None, notes, _details(series))
 
 
-def _decoded(part: Part, work: Work, progress: Progress | None) -> Iterator[np.ndarray]:
-    for planes in part.groups(work.model, work.threads, progress):
-        if work.order.options.get("denoise"):
-            source = planes_of(planes, "IYX", work.order.max_pixels).with_nodata(part.series.nodata)
-            yield from _cleaned(source, work).groups()
-        else:
-            yield planes
-        del planes
+def _decoded(part: Part, metadata: Metadata, work: Work, progress: Progress | None) -> Iterator[np.ndarray]:
+    groups, shown = part.groups(work.model, work.threads, progress), part.shown
+    if not work.order.options.get("denoise"):
+        return groups
+    series = series_for(shown.shape, shown.axes, np.dtype(shown.dtype), work.order.max_pixels)
+    source = Planes(series, reader_in_order(groups)).with_nodata(shown.nodata)
+    channels = write.channels_with_alpha(metadata, part.place)
+    if channels and shown.planes % channels == 0:
+        source = source.with_alpha(channels)
+    return _cleaned(source, work).groups()
 
 
 def decode(stream: BinaryIO, work: Work) -> Product:
@@ -131,7 +133,9 @@ def decode(stream: BinaryIO, work: Work) -> Product:
         file.check_length()
     series = [part.shown for part in parts]
     _admit(work, series)
-    groups = (_decoded(part, work, _counted(work, series, place)) for place, part in enumerate(parts))
+    groups = (
+        _decoded(part, metadata, work, _counted(work, series, place)) for place, part in enumerate(parts)
+    )
     is_tiff = suffix in ("", ORIGINAL) or kinds.kind_of_suffix(suffix) == "TIFF"
     is_from_stack = not metadata.keys().isdisjoint(write.OWN_ENTRIES)
     if len(parts) == 1 and series[0].is_picture and not (is_tiff and is_from_stack):

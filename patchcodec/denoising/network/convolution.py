@@ -165,8 +165,8 @@ def _convolve(
     down, across, channels = source.shape[0] // OUT, source.shape[1] // OUT, source.shape[2]
     step = (PLACES + 1) * channels
     # In equal batches: a small last one would fetch all the weights for little.
-    blocks = -(-down * across // ROWS)
-    batch = ROWS * -(-blocks // -(-blocks * ROWS // len(cells)))
+    batches = max(math.ceil(down * across / len(cells)), 1)
+    batch = ROWS * max(math.ceil(down * across / (batches * ROWS)), 1)
     for first in range(0, down * across, batch):
         count = min(batch, down * across - first)
         for cell in range(count):

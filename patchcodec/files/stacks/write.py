@@ -25,6 +25,13 @@ def _look(metadata: Metadata, place: int) -> Any:
     return json.loads(metadata[pages.LOOKS])[place] if pages.LOOKS in metadata else None
 
 
+def channels_with_alpha(metadata: Metadata, place: int) -> int:
+    """How many planes in a row make a picture whose last is alpha, by the series' TIFF fields; or 0."""
+    with trusting():
+        look = _look(metadata, place)
+        return int(look["separate"] * look["interleaved"]) if look and any(look["extrasamples"][-1:]) else 0
+
+
 def _in_c_order(series: Series, groups: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Planes that are interleaved, as colours are, wait for one another."""
     inner, held = series.inner(), []

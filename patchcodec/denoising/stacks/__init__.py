@@ -1,0 +1,1 @@
+"""Denoising the planes of a stack with one another's help."""
