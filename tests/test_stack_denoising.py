@@ -265,3 +265,12 @@ def test_denoising_after_decoding_is_denoising_the_stack_and_leaves_its_alpha(tm
     np.testing.assert_array_equal(result, tifffile.imread("c.tif"))
     np.testing.assert_array_equal(result[..., 3], stack[..., 3])
     assert rms(result[..., :3], stack[..., :3]) > 6
+
+
+@pytest.mark.parametrize("repair", [None, True])
+def test_hot_pixels_stay_in_a_stack_unless_it_is_to_be_repaired(repair):
+    clean = np.stack([50 * SCENE[:96, :96]] * 8)
+    noisy = clean + noise(1, clean.shape)
+    noisy[:, 80, 10] += 300
+    left = (patchcodec.denoise(noisy, axes="TYX", repair=repair) - clean)[:, 80, 10]
+    np.testing.assert_allclose(left, 0 if repair else 300, atol=10)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from patchcodec.denoising import samples
+from patchcodec.denoising.faults.repair import repaired
+from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.settings import Settings
 from patchcodec.denoising.stacks.pieces import clean_alone, clean_together
 from patchcodec.stacks.group import Group, Piece
@@ -23,8 +25,7 @@ class _Cleaner:
     """Gives each group denoised. Asked in order, it denoises each once."""
 
     def __init__(self, source: Planes, settings: Settings) -> None:
-        # In a stack of measurements, faults may be the data.
-        self.settings = settings._replace(progress=None, repair=bool(settings.repair))
+        self.settings, self.repairs = settings._replace(progress=None, repair=False), bool(settings.repair)
         self.source, self.series, self.progress = source, source.series, settings.progress
         self.overlap = int(OVERLAP * self.series.group) // source.run * source.run
         # Where the last group ended, and by tile what it made of the planes after that.
@@ -42,6 +43,8 @@ class _Cleaner:
         group = Group(self.source, range(planes.start, min(planes.stop + self.overlap, series.planes)))
         samples.check_type(group.samples)
         noisy = np.flatnonzero([self._may_be_noisy(group, plane) for plane in range(len(group.samples))])
+        if self.repairs:
+            _repair(group, noisy, settings.strength)
         tiles = list(
             itertools.product(*(_spans(side, series.tile_size) for side in (series.height, series.width)))
         )
@@ -77,6 +80,18 @@ class _Cleaner:
     def _report(self, planes: int) -> None:
         if self.progress:
             self.progress(planes, self.series.planes)
+
+
+def _repair(group: Group, planes: np.ndarray, strength: float) -> None:
+    """In place. The planes of a colour picture are judged together."""
+    for picture in np.unique(planes // group.source.colours):
+        own = planes[planes // group.source.colours == picture]
+        given = [group.plane(plane) for plane in own]
+        layers = [
+            Layer.of(plane[..., None], hidden if hidden is None else hidden[..., None])
+            for plane, hidden in given
+        ]
+        group.samples[own] = [layer.colours[..., 0] for layer in repaired(layers, strength)]
 
 
 def _spans(length: int, size: int) -> Iterator[tuple[slice, slice, slice]]:
