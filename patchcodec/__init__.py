@@ -10,6 +10,9 @@ _HOMES = {
     "encode": "patchcodec.api",
     "decode": "patchcodec.api",
     "info": "patchcodec.api",
+    "imread": "patchcodec.arrays",
+    "imwrite": "patchcodec.arrays",
+    "open": "patchcodec.arrays",
     "Model": "patchcodec.files.model_file",
     "train": "patchcodec.training.collection",
     "adapt": "patchcodec.training.collection",
@@ -17,7 +20,8 @@ _HOMES = {
     "PCA": "patchcodec.pca",
 }
 
-__all__ = ["PatchcodecError", *_HOMES]
+# After `from patchcodec import *`, `open` must still be Python's.
+__all__ = ["PatchcodecError", *(name for name in _HOMES if name != "open")]
 
 
 def __getattr__(name: str) -> Any:
@@ -27,4 +31,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "open"]

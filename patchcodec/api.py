@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 import patchcodec
 from patchcodec.codec import reading
 from patchcodec.codec.container import image
-from patchcodec.codec.container.chunks import KEPT, STACK, Buffer, read_head
+from patchcodec.codec.container.chunks import KEPT, STACK, Buffer, head_in
 from patchcodec.codec.container.model import Model
 from patchcodec.defaults import DEFAULT_EFFORT
 from patchcodec.errors import PatchcodecError
@@ -115,7 +115,7 @@ def encode_measured(
 
 
 def decode(
-    data: Buffer,
+    data: Buffer | BinaryIO,
     denoise: bool = False,
     model: Model | None = None,
     threads: int | None = None,
@@ -131,7 +131,7 @@ def decode(
     """The pixels of a file, in the shape and dtype that they were encoded from.
 
     Args:
-        data: the file's bytes.
+        data: the file's bytes, or the file itself if it is open and can seek.
         denoise: remove noise from the decoded image.
         model: the model that the image was encoded with, unless that is shipped or embedded.
         threads: all cores by default. The pixels do not depend on it.
@@ -148,12 +148,12 @@ def decode(
     """
     reading.check_model(model)
     check_fit(fit)
-    chunks, axes = read_head(data).chunks, None
+    chunks, axes = head_in(data).chunks, None
     stack: Any = data if STACK in chunks else None
     if KEPT in chunks:
         from patchcodec.files import kept
 
-        stack = kept.stack_in(data, salvage, max_pixels)
+        stack = kept.stack_in(data := _whole(data), salvage, max_pixels)
     if stack is not None:
         from patchcodec.codec import stack_reading
 
@@ -163,7 +163,7 @@ def decode(
     elif (index is not None and np.size(index)) or series:
         raise PatchcodecError("index and series choose from a stack, and this file holds one picture")
     elif KEPT in chunks:
-        pixels = kept.decode(data, threads, region, max_pixels, progress, fit, salvage)
+        pixels = kept.decode(_whole(data), threads, region, max_pixels, progress, fit, salvage)
     else:
         pixels = reading.decode(data, model, threads, region, max_pixels, progress, fit, salvage)
     if not denoise:
@@ -172,12 +172,12 @@ def decode(
     return patchcodec.denoise(pixels, threads=threads, max_pixels=max_pixels, progress=progress, **keywords)
 
 
-def info(data: Buffer, salvage: bool = False) -> image.Info:
+def info(data: Buffer | BinaryIO, salvage: bool = False) -> image.Info:
     """Describe a file without decoding it. All its checksums are checked.
 
     With `salvage`, damage past the header is not refused, but listed in `gaps`.
     """
-    chunks = read_head(data).chunks
+    chunks = head_in(data).chunks
     if STACK in chunks:
         from patchcodec.codec.container import stack
 
@@ -185,8 +185,15 @@ def info(data: Buffer, salvage: bool = False) -> image.Info:
     if KEPT in chunks:
         from patchcodec.files import kept
 
-        return kept.info(data, salvage)
+        return kept.info(_whole(data), salvage)
     return image.info(data, salvage)
+
+
+def _whole(data: Buffer | BinaryIO) -> Buffer:
+    if isinstance(data, Buffer):
+        return data
+    data.seek(0)
+    return data.read()
 
 
 def encode_with_basis(pixels: np.ndarray, basis: np.ndarray, quality: float) -> bytes:

@@ -12,10 +12,15 @@ from PIL import Image, ImageFile
 import patchcodec
 from patchcodec.errors import MissingModelError, PatchcodecError
 from patchcodec.files import kinds, pillow_metadata, samples
+from patchcodec.files.metadata import Metadata
 from patchcodec.files.picture import Picture
 from patchcodec.values.fitting import fitted_size
 
-_MODES = {(1, 8): "L", (2, 8): "LA", (3, 8): "RGB", (4, 8): "RGBA", (1, 16): "I;16"}
+# By the type of a single plane's samples: Pillow's mode, and the type that holds them there.
+_GREY_MODES = {"bool": ("1", "u1"), "uint8": ("L", "u1"), "uint16": ("I;16", "<u2")}
+_GREY_MODES |= dict.fromkeys(("int8", "int16", "int32"), ("I", "i4"))
+_GREY_MODES |= dict.fromkeys(("float16", "float32"), ("F", "f4"))
+_COLOUR_MODES = {2: "LA", 3: "RGB", 4: "RGBA"}
 _OPTIONS = ["quality", "effort", "tune", "components", "max_error", "size", "psnr", "lossless"]
 _OPTIONS += ["model", "threads", "denoise", "max_pixels", "filter", "nodata", "transparent"]
 
@@ -26,6 +31,29 @@ class PcaError(PatchcodecError, OSError):
 
 def _accept(prefix: bytes) -> bool:
     return kinds.kind_of_bytes(prefix) == kinds.PCA
+
+
+def _mode_of(header: Any) -> str:
+    """A stack that holds a single plane or picture counts as that."""
+    is_stack = hasattr(header, "axes")
+    dtype = header.dtype if is_stack else f"uint{header.depth}"
+    axes = zip(header.axes, header.shape, strict=True) if is_stack else []
+    long_axes = "".join(letter for letter, length in axes if length > 1 or letter in "YX")
+    if is_stack and (len(header.series) > 1 or long_axes not in ("YX", "YXS")):
+        raise PcaError("this file holds a stack; read it, or one plane of it, with patchcodec.imread")
+    if header.channels == 1 and dtype in _GREY_MODES:
+        return _GREY_MODES[dtype][0]
+    if header.channels in _COLOUR_MODES and dtype == "uint8":
+        return _COLOUR_MODES[header.channels]
+    kind = "colour or alpha" if header.channels > 1 else "samples"
+    raise PcaError(
+        f"Pillow cannot hold {header.depth}-bit {kind} of {dtype}; read this file with patchcodec.imread"
+    )
+
+
+def _of_picture(metadata: Metadata) -> Metadata:
+    """A stack's entries for rebuilding its TIFF would not fit the picture that a caller saves."""
+    return {name: value for name, value in metadata.items() if not name.startswith("tiff.")}
 
 
 class PcaImageFile(ImageFile.ImageFile):
@@ -42,12 +70,8 @@ class PcaImageFile(ImageFile.ImageFile):
             header = patchcodec.info(data)
         except PatchcodecError as error:
             raise PcaError(str(error)) from error
-        if hasattr(header, "axes"):
-            raise PcaError("this file holds a stack; read it, or one plane of it, with patchcodec.decode")
-        if (header.channels, header.depth) not in _MODES:
-            raise PcaError("Pillow cannot hold 16-bit colour or alpha; read this file with patchcodec.decode")
-        self._mode, self._size = _MODES[header.channels, header.depth], (header.width, header.height)
-        self.info.update(pillow_metadata.info_of(header.metadata))
+        self._mode, self._size = _mode_of(header), (header.width, header.height)
+        self.info.update(pillow_metadata.info_of(_of_picture(header.metadata)))
         # Pillow applies its own limit to the size as soon as we return.
         order = _Order(self.filename, header.width * header.height, None)
         self.tile = [ImageFile._Tile("patchcodec", (0, 0, *self.size), start, order)]
@@ -112,7 +136,8 @@ class _Decoder(ImageFile.PyDecoder):
                 pixels = decode(model=_model_beside(Path(os.fsdecode(order.filename)), missing))
         except PatchcodecError as error:
             raise PcaError(str(error)) from error
-        self.set_as_raw(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<")).data.cast("B"))  # type: ignore[arg-type]
+        held = np.ascontiguousarray(pixels, _GREY_MODES[pixels.dtype.name][1])
+        self.set_as_raw(held.data.cast("B"), "1;8" if self.mode == "1" else None)  # type: ignore[arg-type]
         return -1, 0
 
 
@@ -127,10 +152,8 @@ def _pixels(image: Image.Image) -> np.ndarray:
     pixels = samples.pixels_of(image.convert("RGB") if image.mode in ("RGBX", "YCbCr") else image)
     if image.mode.startswith("I") and pixels.min() >= 0 and pixels.max() < 2**16:
         return pixels.astype(np.uint16)
-    if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX", "YCbCr"):
-        raise PcaError(
-            f"cannot write mode {image.mode} as PCA; it holds grey or RGB, unsigned, up to 16 bits"
-        )
+    if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX", "YCbCr", "I", "F"):
+        raise PcaError(f"cannot write mode {image.mode} as PCA; it holds grey or RGB")
     return pixels
 
 

@@ -70,6 +70,16 @@ def camera_exif(orientation=1):
     return exif
 
 
+def described(rating, keywords):
+    """XMP as a catalogue program writes it."""
+    items = "".join(f"<rdf:li>{word}</rdf:li>" for word in keywords)
+    return XMP.replace(
+        b'dc:source="Secret Street 7"/>',
+        f'xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="{rating}">'
+        f"<dc:subject><rdf:Bag>{items}</rdf:Bag></dc:subject></rdf:Description>".encode(),
+    )
+
+
 def exif_with_thumbnail(thumbnail):
     """Little-endian EXIF: a directory with the make, then one that describes `thumbnail`."""
     first = struct.pack("<HHHI4sI", 1, 271, 2, 4, b"Cam\0", 26)

@@ -63,9 +63,8 @@ def test_pillow_refusals():
         opened(patchcodec.encode(photo(dtype=np.uint16)))
     with pytest.raises(OSError):
         opened(patchcodec.encode(photo())[:-5]).load()
-    for image in (Image.new("F", (2, 2)), Image.new("CMYK", (2, 2)), Image.new("I", (2, 2), -1)):
-        with pytest.raises(OSError, match="cannot write mode"):
-            saved(image, "PCA")
+    with pytest.raises(OSError, match="cannot write mode"):
+        saved(Image.new("CMYK", (2, 2)), "PCA")
 
 
 def test_pillow_finds_or_carries_a_model(tmp_path):
@@ -161,3 +160,17 @@ def test_pillow_opens_a_kept_jpeg_and_names_a_stack():
     np.testing.assert_array_equal(image, displayed(jpeg))
     with pytest.raises(OSError, match="stack"):
         opened(patchcodec.encode(np.stack([photo(channels=1)] * 3), axes="ZYX", lossless=True))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "int32", "float16", "float32"])
+def test_pillow_and_imageio_open_any_single_plane_that_they_can_hold(dtype, tmp_path):
+    plane = (photo(channels=1) / 2 - 60).astype(dtype) if dtype != "bool" else photo(channels=1) > 120
+    patchcodec.imwrite(tmp_path / "a.pca", plane[None], axes="TYX", lossless=True)
+    np.testing.assert_array_equal(opened((tmp_path / "a.pca").read_bytes()), plane)
+    np.testing.assert_array_equal(imageio.imread(tmp_path / "a.pca"), plane)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_pillow_saves_signed_and_float_planes(dtype):
+    plane = (photo(channels=1) * 1000.25 - 70000).astype(dtype)
+    np.testing.assert_array_equal(opened(saved(plane, "PCA", lossless=True)), plane, strict=True)

@@ -20,7 +20,9 @@ import patchcodec
 from patchcodec import PatchcodecError
 
 zarr = pytest.importorskip("zarr")
+numcodecs = pytest.importorskip("numcodecs")
 PatchCodec = pytest.importorskip("patchcodec.zarr").PatchCodec
+PatchCompressor = pytest.importorskip("patchcodec.zarr").PatchCompressor
 
 
 def volume(shape, dtype=np.uint8):
@@ -146,3 +148,49 @@ def test_zarr_refusals(tmp_path):
     (tmp_path / "c/0/0").write_bytes((tmp_path / "c/0/0").read_bytes()[:-1])
     with pytest.raises(PatchcodecError, match="cut short"):
         array[...]
+
+
+def create_in_format_2(store, shape, chunks, dtype, codec, **options):
+    return zarr.create_array(
+        store, shape=shape, chunks=chunks, dtype=dtype, compressors=codec, zarr_format=2, **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [
+        ((70,), (32,)),
+        ((5, 1, 60), (4, 1, 60)),
+        ((6, 60, 2), (1, 60, 2)),
+        ((50, 60), (32, 32)),
+        ((50, 60, 3), (32, 32, 3)),
+        ((2, 1, 5, 30, 60), (1, 1, 3, 32, 60)),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("order", "CF")
+def test_format_2_holds_its_bound_through_partial_writes(shape, chunks, dtype, order):
+    data = volume(shape).astype(dtype)
+    array = create_in_format_2({}, shape, chunks, dtype, PatchCompressor(max_error=3), order=order)
+    for start in range(0, shape[-1], 7):
+        array[..., start : start + 7] = data[..., start : start + 7]
+    assert np.abs(array[...].astype(float) - data).max() <= 3
+
+
+def test_format_2_is_exact_behind_a_filter_of_differences():
+    data = volume((40, 60), np.uint16)
+    array = create_in_format_2(
+        {}, data.shape, data.shape, "u2", PatchCompressor(max_error=50), filters=numcodecs.Delta("u2")
+    )
+    array[...] = data
+    np.testing.assert_array_equal(array[...], data)
+
+
+def test_format_2_is_small_and_opens_in_a_program_that_never_imports_patchcodec(tmp_path):
+    data = measured(cube(8)).reshape(1, 1, 8, 48, 48)
+    create_in_format_2(tmp_path, data.shape, data.shape, "u2", PatchCompressor(max_error=40))[...] = data
+    assert json.loads((tmp_path / ".zarray").read_text())["compressor"]["id"] == "patchcodec"
+    assert (tmp_path / "0.0.0.0.0").stat().st_size < data.nbytes / 4
+    program = "import sys, numpy, zarr; numpy.save(sys.argv[1] + '/out', zarr.open(sys.argv[1])[...])"
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+    assert np.abs(np.load(tmp_path / "out.npy").astype(float) - data).max() <= 40

@@ -4,7 +4,19 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("encode", "decode", "denoise", "info", "verify", "train", "report", "bench", "eigen", "axes")
+COMMANDS = (
+    "encode",
+    "decode",
+    "denoise",
+    "view",
+    "info",
+    "verify",
+    "train",
+    "report",
+    "bench",
+    "eigen",
+    "axes",
+)
 
 
 class _Commands(click.Group):

@@ -71,7 +71,7 @@ def _opened(path: Path) -> BinaryIO:
 
 
 def _facts(stream: BinaryIO, path: Path) -> Facts:
-    from patchcodec.files.metadata import exif
+    from patchcodec.files.metadata import catalogue
 
     try:
         header, damage = pca.info_of(stream), None
@@ -83,12 +83,11 @@ def _facts(stream: BinaryIO, path: Path) -> Facts:
     if series := facts.get("series"):
         facts["series"] = [{"shape": one.shape, "axes": one.axes, "dtype": one.dtype} for one in series]
         pixels = sum(math.prod(one.shape) for one in series)
-    block, label = header.metadata.get("exif", b""), pca.label_of(pca.head_of(stream))
+    label = pca.label_of(pca.head_of(stream))
     return facts | {
         "metadata": {name: len(value) for name, value in header.metadata.items()},
         "bits_per_pixel": round(8 * header.size / pixels, 4),
-        "date": exif.date(block) or None,
-        "camera": exif.camera(block) or None,
+        **catalogue.facts(header.metadata),
         "original": label and label.stem_for(path.stem) + label.suffix,
         "damage": damage,
     }
@@ -124,6 +123,8 @@ def _lines(facts: Facts) -> list[str]:
         "original": facts["original"],
         "date": facts["date"],
         "camera": facts["camera"],
+        "rating": facts["rating"],
+        "keywords": ", ".join(facts["keywords"]) or None,
         "components": facts["components"],
         "model": facts["model"],
         "tiles": None if facts["kept"] else f"{facts['tiles']}, {facts['exact_tiles']} exact",

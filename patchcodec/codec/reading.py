@@ -1,6 +1,7 @@
 """The ways to read an image file: whole, in part, smaller, or what is left of it."""
 
 from collections.abc import Iterable, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def _fill_gaps(file: File, region: Box, gaps: Iterable[int], pixels: np.ndarray)
 
 
 def decode(
-    data: Buffer,
+    data: Buffer | BinaryIO | File,
     model: Model | None = None,
     threads: int | None = None,
     region: Sequence[int] | None = None,
@@ -78,7 +79,7 @@ def decode(
     fit: int | None = None,
     salvage: bool = False,
 ) -> np.ndarray:
-    file = File(data)
+    file = data if isinstance(data, File) else File(data)
     header, pixels = file.header, None
     box = checked_region(region, header.width, header.height)
     if region is None and not salvage:

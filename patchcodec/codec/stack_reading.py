@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, BinaryIO
@@ -30,7 +31,7 @@ def _is_place(place: object, length: int) -> bool:
     return isinstance(place, Integral) and not isinstance(place, bool) and -length <= int(place) < length
 
 
-def _check_samples(count: int, max_pixels: int | None) -> None:
+def check_samples(count: int, max_pixels: int | None) -> None:
     if count > (limit := PLANES_IN_LIMIT * max(MAX_PIXELS if max_pixels is None else max_pixels, 1)):
         raise PatchcodecError(
             f"{count} samples at once are more than the limit of {limit}; "
@@ -53,7 +54,7 @@ class StandIn(File):
         header = Header(tuple(source.series for source in sources), 0, metadata=pack_metadata(metadata))
         self.head = head_bytes(header, [0] * header.first_blocks()[-1])
         super().__init__(self.head, salvage=True)
-        self._sources, self._is_damaged = sources, is_damaged
+        self._sources, self._is_damaged, self._lock = sources, is_damaged, threading.Lock()
 
     def gaps(self) -> tuple[Gap, ...]:
         return super().gaps() if self._is_damaged else ()
@@ -61,7 +62,8 @@ class StandIn(File):
     def read(self, place: int, planes: range, box: Box) -> np.ndarray:
         source = self._sources[place]
         try:
-            return np.ascontiguousarray(source.read(planes)[:, *box.slices])
+            with self._lock:  # the sources share one stream
+                return np.ascontiguousarray(source.read(planes)[:, *box.slices])
         except PatchcodecError:
             if not self._is_damaged:
                 raise
@@ -80,7 +82,10 @@ def chosen_series(file: File, series: int | None) -> int:
 
 
 class Part:
-    """What is wanted of one series, checked. `shown` describes the array that it makes."""
+    """What is wanted of one series, checked. `shown` describes the array that it makes.
+
+    `planes` may stand in place of an `index`, for those who ask only for `groups`.
+    """
 
     def __init__(
         self,
@@ -90,6 +95,7 @@ class Part:
         region: Sequence[int] | None = None,
         fit: int | None = None,
         max_pixels: int | None = None,
+        planes: range | None = None,
     ) -> None:
         check_fit(fit)
         self.file, self.place, self.fit = file, place, fit
@@ -102,10 +108,11 @@ class Part:
         first = sum(
             int(at) % lengths[axis] * math.prod(lengths[axis + 1 :]) for axis, at in enumerate(places)
         )
-        self.planes = range(first, first + math.prod(lengths[len(places) :]))
+        self.planes = planes or range(first, first + math.prod(lengths[len(places) :]))
         check_pixels(self.box.width, self.box.height, max_pixels)
-        _check_samples(
-            min(series.group, self.planes.stop - first) * self.box.width * self.box.height, max_pixels
+        check_samples(
+            min(series.group, self.planes.stop - self.planes.start) * self.box.width * self.box.height,
+            max_pixels,
         )
         sides = dict(zip("YX", fitted_size(self.box.height, self.box.width, fit or 2**31), strict=True))
         kept = [axis for axis in range(len(series.axes)) if axis not in series.plane_axes[: len(places)]]
@@ -181,7 +188,7 @@ def decode(
     """An array and its axes."""
     file = data if isinstance(data, File) else File(data, salvage)
     part = Part(file, chosen_series(file, series), index, region, fit, max_pixels)
-    _check_samples(math.prod(part.shown.shape), max_pixels)
+    check_samples(math.prod(part.shown.shape), max_pixels)
     if region is None and index is None:
         file.check_length()
     return assembled(part.shown, part.groups(model, threads, progress)), part.shown.axes

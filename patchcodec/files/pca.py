@@ -88,12 +88,8 @@ def open_stack(stream: BinaryIO, salvage: bool, max_pixels: int | None) -> "File
 
 
 def info_of(stream: BinaryIO, salvage: bool = False) -> "Info":
-    """As `patchcodec.info`, but a stack is never in memory whole."""
-    if STACK in head_of(stream).chunks:
-        from patchcodec.codec.container import stack
-
-        return stack.info(stream, salvage)
-    header: Info = patchcodec.info(contents(stream), salvage)
+    """As `patchcodec.info`, but it names a file of another kind."""
+    header: Info = patchcodec.info(_checked(stream), salvage)
     return header
 
 

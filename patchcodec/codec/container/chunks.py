@@ -1,6 +1,8 @@
 """What every kind of file shares: a checksummed header of typed chunks, then checksummed parts."""
 
+import io
 import os
+import threading
 import zlib
 from collections.abc import Mapping
 from typing import BinaryIO, NamedTuple
@@ -119,6 +121,28 @@ def head_of(stream: BinaryIO) -> Head:
     head = stream.read(min(length, size))
     stream.seek(0)
     return read_head(head)
+
+
+class Span:
+    """A stream from some place on, which is sliced like bytes, from any thread."""
+
+    def __init__(self, stream: BinaryIO, start: int) -> None:
+        self._stream, self._start, self._lock = stream, start, threading.Lock()
+        self._length = stream.seek(0, os.SEEK_END) - start
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, part: slice) -> memoryview:
+        start, stop, _ = part.indices(self._length)
+        with self._lock:
+            self._stream.seek(self._start + start)
+            return memoryview(self._stream.read(stop - start))
+
+
+def head_in(data: Buffer | BinaryIO) -> Head:
+    """The header of a file's bytes, or of an open file."""
+    return head_of(data) if isinstance(data, io.IOBase) else read_head(data)  # type: ignore[arg-type]
 
 
 def check_known(head: Head, known: bytes) -> None:

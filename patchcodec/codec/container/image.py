@@ -4,7 +4,7 @@ import itertools
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from patchcodec.channels import colour_count
 from patchcodec.codec.container import layout
@@ -14,10 +14,11 @@ from patchcodec.codec.container.chunks import (
     VERSION,
     Buffer,
     Reader,
+    Span,
     check_known,
+    head_in,
     is_sound,
     numbers,
-    read_head,
     seal,
     write_head,
 )
@@ -297,13 +298,14 @@ def _read_entry(index: Reader, header: Header) -> Entry:
 class File:
     """A file whose header has been checked. Each tile is checked when it is asked for."""
 
-    def __init__(self, data: Buffer) -> None:
-        head = read_head(data)
+    def __init__(self, data: Buffer | BinaryIO) -> None:
+        head = head_in(data)
         check_known(head, _REQUIRED)
         if _IMAGE not in head.chunks or _TILES not in head.chunks:
             raise PatchcodecError("the header is not valid: it lacks the image's size or its tiles")
         chunks = {kind: Reader(body) for kind, body in head.chunks.items()}
-        self.header, self.size, self._tiles = _read_header(chunks), head.size, head.rest
+        self._tiles = head.rest if isinstance(data, Buffer) else Span(data, head.size)
+        self.header, self.size = _read_header(chunks), head.size - len(head.rest) + len(self._tiles)
         self.preview = head.chunks.get(PREVIEW)
         rows, columns = self.header.grid
         self.entries = [_read_entry(chunks[_TILES], self.header) for _ in range(rows * columns)]
@@ -337,7 +339,7 @@ class File:
         return Layers(patches, stored, entry.stored_step, alpha, entry.exact, mask)
 
 
-def info(data: Buffer, salvage: bool = False) -> Info:
+def info(data: Buffer | BinaryIO, salvage: bool = False) -> Info:
     file = File(data)
     if not salvage:
         file.check_whole()

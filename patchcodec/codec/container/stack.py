@@ -4,9 +4,7 @@ import array
 import io
 import itertools
 import math
-import os
 import struct
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
@@ -18,6 +16,7 @@ from patchcodec.codec.container.chunks import (
     VERSION,
     Buffer,
     Reader,
+    Span,
     check_known,
     head_of,
     is_sound,
@@ -107,9 +106,8 @@ class File:
     """A stack whose header has been checked. Each block is read and checked when it is asked for."""
 
     def __init__(self, data: Buffer | BinaryIO, salvage: bool = False) -> None:
-        self._stream = io.BytesIO(data) if isinstance(data, Buffer) else data
-        self._lock, self._salvage = threading.Lock(), salvage
-        head = head_of(self._stream)
+        stream, self._salvage = io.BytesIO(data) if isinstance(data, Buffer) else data, salvage
+        head, self._bytes = head_of(stream), Span(stream, 0)
         check_known(head, bytes([STACK, _MODEL]))
         if STACK not in head.chunks:
             raise PatchcodecError("this file is not a stack")
@@ -121,7 +119,7 @@ class File:
         self._firsts = self.header.first_blocks()
         lengths = (length for (length,) in struct.iter_unpack("<I", chunk.take(4 * self._firsts[-1])))
         self._starts = array.array("q", itertools.accumulate(lengths, initial=head.size))
-        self.size = self._stream.seek(0, os.SEEK_END)
+        self.size = len(self._bytes)
 
     def check_length(self) -> None:
         if (stray := self.size - self._starts[-1]) and not self._salvage:
@@ -133,9 +131,7 @@ class File:
         """A block's bytes. With salvage, a damaged one is None."""
         number = self._firsts[series] + group * self.header.series[series].tiles + tile
         start, end = self._starts[number : number + 2]
-        with self._lock:
-            self._stream.seek(start)
-            sealed = memoryview(self._stream.read(end - start) if end <= self.size else b"")
+        sealed = self._bytes[start:end] if end <= self.size else memoryview(b"")
         if is_sound(sealed, number):
             return sealed[:-CHECKSUM_BYTES]
         if not self._salvage:

@@ -1,6 +1,5 @@
-"""A Zarr 3 codec that stores a chunk as .pca pictures and stacks. Zarr finds it by entry point."""
+"""A Zarr chunk as .pca pictures and stacks."""
 
-import asyncio
 import base64
 import dataclasses
 import functools
@@ -14,22 +13,13 @@ import numpy as np
 
 import patchcodec
 from patchcodec.codec.container import stack
-from patchcodec.codec.container.chunks import STACK, Reader, read_head
+from patchcodec.codec.container.chunks import MAGIC, STACK, Reader, read_head
 from patchcodec.codec.encoder.options import Options
+from patchcodec.codec.stack_reading import check_samples
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.messages import missing_extra
 from patchcodec.stacks.series import SAMPLE_TYPES
 from patchcodec.threads import run_jobs
 
-try:
-    from zarr.abc.codec import ArrayBytesCodec
-    from zarr.core.array_spec import ArraySpec
-    from zarr.core.buffer import Buffer, NDBuffer
-    from zarr.registry import register_codec
-except ImportError:
-    raise ImportError(str(missing_extra("the Zarr codec", "zarr"))) from None
-
-NAME = "patchcodec"
 _NUMBER_BYTES = 4
 _DAMAGED = "this Zarr chunk is damaged or cut short"
 
@@ -60,14 +50,7 @@ class _Decoded(np.ndarray):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PatchCodec(ArrayBytesCodec):
-    """Pass it as `serializer=`, with one of `quality`, `psnr`, `max_error` and `lossless`.
-
-    `model` is a `patchcodec.Model` or the path of one. It is kept in the array's metadata.
-    """
-
-    is_fixed_size = False
-
+class ChunkCoder:
     quality: float | None = None
     psnr: float | None = None
     max_error: float | None = None
@@ -89,34 +72,17 @@ class PatchCodec(ArrayBytesCodec):
             object.__setattr__(self, "model", self.model.to_bytes())
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Self:
-        settings = dict(data.get("configuration", {}))
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
         if unknown := settings.keys() - {field.name for field in dataclasses.fields(cls)}:
             raise PatchcodecError(f"unknown settings for the Zarr codec: {sorted(unknown)}")
         if settings.get("model") is not None:
-            settings["model"] = base64.b64decode(settings["model"])
+            settings = settings | {"model": base64.b64decode(settings["model"])}
         return cls(**settings)
 
-    def to_dict(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
+        """For the array's metadata, which is JSON."""
         model = {"model": base64.b64encode(self.model).decode()} if self.model else {}
-        return {"name": NAME, "configuration": self._options() | model}
-
-    def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
-        dtype = array_spec.dtype.to_native_dtype()
-        if dtype.name not in SAMPLE_TYPES:
-            raise PatchcodecError(f"the Zarr codec holds integers and floats, not {dtype}")
-        return self
-
-    def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
-        raise NotImplementedError  # Zarr's way of saying that it varies
-
-    async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
-        data = await asyncio.to_thread(self._encode_chunk, chunk_data.as_numpy_array(), chunk_spec)
-        return chunk_spec.prototype.buffer.from_bytes(data)
-
-    async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
-        chunk = await asyncio.to_thread(self._decode_chunk, chunk_data.to_bytes(), chunk_spec)
-        return chunk_spec.prototype.nd_buffer.from_numpy_array(chunk)
+        return self._options() | model
 
     def _options(self) -> dict[str, Any]:
         stated = {
@@ -134,9 +100,9 @@ class PatchCodec(ArrayBytesCodec):
     def _model(self) -> Any:
         return self.model and patchcodec.Model.from_bytes(self.model)
 
-    def _encode_chunk(self, chunk: np.ndarray, spec: ArraySpec) -> bytes:
-        dtype = spec.dtype.to_native_dtype().newbyteorder("=")
-        planes = np.asarray(chunk, dtype).reshape(-1, *_plane_shape(spec.shape))
+    def encode_chunk(self, chunk: np.ndarray, fill: Any) -> bytes:
+        dtype = chunk.dtype.newbyteorder("=")
+        planes = np.asarray(chunk, dtype).reshape(-1, *_plane_shape(chunk.shape))
         kept, exact, fresh = self._compare(planes, getattr(chunk, "stored", None))
         # A blank plane is exact and on its own, so that it is still the fill value when its turn comes.
         exact |= {number for number in fresh if _is_blank(planes[number])}
@@ -148,10 +114,7 @@ class PatchCodec(ArrayBytesCodec):
             part = planes[run.start : run.stop]
             options: dict[str, Any] = {"lossless": True, "effort": self.effort}
             if run.start not in exact:
-                options = self._options() | {
-                    "model": self._model,
-                    "valid": _without_padding(part, spec.fill_value),
-                }
+                options = self._options() | {"model": self._model, "valid": _without_padding(part, fill)}
             if len(run) > 1:
                 options |= {"axes": "ZYXS"[: part.ndim]} | ({"white": 255} if dtype == np.uint8 else {})
             pixels, threads = part if len(run) > 1 else part[0], None if len(jobs) == 1 else 1
@@ -184,11 +147,12 @@ class PatchCodec(ArrayBytesCodec):
         }
         return kept, changed - fresh, fresh
 
-    def _decode_chunk(self, data: bytes, spec: ArraySpec) -> np.ndarray:
-        shape, dtype = _plane_shape(spec.shape), spec.dtype.to_native_dtype()
-        count = math.prod(spec.shape) // math.prod(shape)
-        stored = _files_in(data, count, len(shape))
-        decoded = self._planes_of(stored, (count, *shape), dtype).reshape(spec.shape).view(_Decoded)
+    def decode_chunk(self, data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        stored, plane = _files_in(data), _plane_shape(shape)
+        count = math.prod(shape) // math.prod(plane)
+        if _plane_count(stored) != count or any(file.planes.stop > count for file in stored):
+            raise PatchcodecError(_DAMAGED)
+        decoded = self._planes_of(stored, (count, *plane), dtype).reshape(shape).view(_Decoded)
         decoded.stored = stored
         return decoded
 
@@ -207,23 +171,43 @@ class PatchCodec(ArrayBytesCodec):
         return planes
 
 
-def _files_in(data: bytes, count: int, dimensions: int) -> list[_Stored]:
-    """A chunk's files, for `count` planes that each have so many dimensions."""
-    reader, stored, first = Reader(data, _DAMAGED), [], 0
+def check_type(dtype: np.dtype) -> None:
+    if dtype.name not in SAMPLE_TYPES:
+        raise PatchcodecError(f"the Zarr codec holds integers and floats, not {dtype}")
+
+
+def stated_layout(data: bytes) -> tuple[tuple[int, ...], np.dtype]:
+    """A shape and a type for a stored chunk, by its own files."""
+    stored = _files_in(data)
+    first = patchcodec.info(stored[0].data)
+    if isinstance(first, stack.StackInfo):
+        plane, dtype = first.shape[len(stored[0].planes) > 1 :], first.dtype
+    else:
+        plane, dtype = (first.height, first.width, first.channels), f"uint{first.depth}"
+    shape = _plane_count(stored), *plane
+    check_samples(math.prod(shape), None)
+    return shape, np.dtype(dtype)
+
+
+def _plane_count(stored: list[_Stored]) -> int:
+    return sum(len(file.planes) for file in stored if not file.is_replacement)
+
+
+def _files_in(data: bytes) -> list[_Stored]:
+    """A chunk's files. A replacement has two numbers before it, and any other file has one."""
+    reader, stored, first = Reader(data, _DAMAGED), list[_Stored](), 0
 
     def number() -> int:
         return int.from_bytes(reader.take(_NUMBER_BYTES), "little")
 
-    while first < count:
+    while reader or not stored:
+        if stored and not data.startswith(MAGIC, reader.at + _NUMBER_BYTES):
+            stored.append(_Stored(range(plane := number(), plane + 1), bytes(reader.take(number())), True))
+            continue
         file = bytes(reader.take(number()))
-        shape = stack.info(file).shape if STACK in read_head(file).chunks else ()
-        stored.append(
-            _Stored(range(first, first := first + (shape[0] if len(shape) > dimensions else 1)), file)
-        )
-    while reader:
-        stored.append(_Stored(range(plane := number(), plane + 1), bytes(reader.take(number())), True))
-    if any(file.planes.stop > count for file in stored):
-        raise PatchcodecError(_DAMAGED)
+        info = stack.info(file) if STACK in read_head(file).chunks else None
+        count = info.shape[0] if info and info.axes.startswith("Z") else 1
+        stored.append(_Stored(range(first, first := first + count), file))
     return stored
 
 
@@ -252,6 +236,3 @@ def _plane_shape(chunk_shape: tuple[int, ...]) -> tuple[int, ...]:
     """The last two axes that are longer than 1, or the last three if they end in 2 to 4 channels."""
     axes = tuple(length for length in chunk_shape if length > 1)
     return axes[-3:] if len(axes) > 2 and axes[-1] <= 4 else (1, 1, *axes)[-2:]
-
-
-register_codec(NAME, PatchCodec)
