@@ -293,8 +293,9 @@ def test_darktable_develops_the_dng_as_it_does_the_source(name, tmp_path):
         (tmp_path / f"{stem}.dng").write_bytes(file)
         words = [f"{stem}.dng", f"{stem}.tif", "--core", "--configdir", "config", "--cachedir", "cache"]
         subprocess.run(["darktable-cli", *words], cwd=tmp_path, check=True, capture_output=True)
-        pictures.append(tifffile.imread(tmp_path / f"{stem}.tif"))
-    np.testing.assert_array_equal(*pictures)
+        pictures.append(tifffile.imread(tmp_path / f"{stem}.tif")[8:-8, 8:-8].astype(int))
+    # Between two runs on one file, darktable itself differs by a level, and by far more along the edges.
+    np.testing.assert_allclose(*pictures, rtol=0, atol=1)
 
 
 def test_the_command_writes_tiff_unless_it_is_asked_for_dng(tmp_path, monkeypatch):

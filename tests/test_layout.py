@@ -12,7 +12,7 @@ MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for p
 
 # Within each package, a part may import those on later lines, and none beside or before it.
 LAYERS = {
-    "": "cli / viewer napari / arrays pillow zarr reports / training / batch / api / files"
+    "": "__main__ / cli / viewer napari / arrays pillow zarr reports / training / batch / api / files"
     " / codec denoising / stacks / values pca patches / kernels"
     " / channels defaults limits threads __init__ / errors",
     "codec.": "encoder / stack_reading / reading / frozen / container",

@@ -34,14 +34,7 @@ def address(tmp_path_factory):
     patchcodec.imwrite(folder / NAMES[3], STACK, axes="TCYX", lossless=True)
     escaped = MARKUP.replace("<", "&lt;")
     (folder / NAMES[4]).write_bytes(saved(photo(), "JPEG", xmp=described(2, [escaped])))
-    command = [
-        sys.executable,
-        "-c",
-        "from patchcodec.cli import main; main()",
-        "view",
-        folder,
-        "--no-browser",
-    ]
+    command = [sys.executable, "-m", "patchcodec", "view", folder, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         yield process.stdout.readline().strip()
         process.terminate()
