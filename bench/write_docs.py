@@ -30,7 +30,7 @@ def readme():
         processor, vectors = race["machine"]["processor"].partition(",")[0], race["machine"]["vectors"]
         text += f" Speeds are side by side on one thread of an {processor} ({vectors})."
     if (denoising := stored("times/denoise-whole")) and race and denoising["machine"]["vectors"] != vectors:
-        text += f" Those of `denoise` are on one with {denoising['machine']['vectors']}."
+        text += f" Those of `denoise` are on another ({denoising['machine']['vectors']})."
     return f"{text}\n\n{table(['Ours', 'Against', 'Result', 'Speed'], rows)}"
 
 

@@ -1,6 +1,7 @@
 """`imread`, `imwrite` and `open`: .pca files by their paths."""
 
 import functools
+import hashlib
 import itertools
 import math
 import os
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+import cachetools
 import numpy as np
 
 from patchcodec import api
@@ -16,10 +18,12 @@ from patchcodec.batch.models import ModelCopies, model_beside
 from patchcodec.batch.work import parse_model
 from patchcodec.codec import reading, stack_reading
 from patchcodec.codec.container import image, stack
+from patchcodec.codec.container.block import Layer
 from patchcodec.codec.container.chunks import KEPT
 from patchcodec.codec.container.image import Box
 from patchcodec.codec.container.metadata import unpack_metadata
 from patchcodec.codec.container.model import Model
+from patchcodec.codec.frozen.block import load_layer
 from patchcodec.errors import MissingModelError, PatchcodecError
 from patchcodec.files import pca
 from patchcodec.files.atomic import write_atomic
@@ -29,6 +33,8 @@ from patchcodec.stacks.series import Series
 from patchcodec.threads import run_jobs
 
 PathLike = str | os.PathLike[str]
+RECENT_LAYER_BYTES = 2**28  # for all arrays together: a group of 32 planes of 2048x2048
+_LEAST_ENTRY_BYTES = 2**14  # so that tiny layers are not kept without number
 
 
 def imread(path: PathLike, **options: Any) -> np.ndarray:
@@ -117,6 +123,21 @@ class _Kept:
         return self._planes[planes.start : planes.stop, *box.slices]
 
 
+@cachetools.cached(
+    cachetools.LRUCache(RECENT_LAYER_BYTES, lambda samples: max(samples.nbytes, _LEAST_ENTRY_BYTES)),
+    key=lambda layer, shape, part, *_: (hashlib.sha256(layer.data).digest(), len(layer.terms), shape, part),
+    lock=threading.Lock(),
+)
+def _recent_layer(*given: Any) -> np.ndarray:
+    return np.array(load_layer(*given))  # a view would keep more alive than is counted
+
+
+def _load_for_later(layer: Layer, *rest: Any) -> np.ndarray:
+    """Someone who asks for one plane will ask for the next, so a layer that serves several is kept."""
+    is_shared = len(layer.terms) > 1 or len(layer.terms[0].weights) > 1
+    return (_recent_layer if is_shared else load_layer)(layer, *rest)
+
+
 class _Stack:
     def __init__(self, file: stack.File, place: int) -> None:
         self.file, self.place = file, place
@@ -128,7 +149,11 @@ class _Stack:
     def read(
         self, planes: range, box: Box, model: Any, threads: int | None, max_pixels: int | None
     ) -> np.ndarray:
-        part = stack_reading.Part(self.file, self.place, region=box, max_pixels=max_pixels, planes=planes)
+        group = self.series.planes_of(planes.start // self.series.group)
+        load = load_layer if planes == group else _load_for_later
+        part = stack_reading.Part(
+            self.file, self.place, region=box, max_pixels=max_pixels, planes=planes, load=load
+        )
         return next(part.groups(model, threads, None))
 
 

@@ -10,8 +10,9 @@ from sample_files import camera_exif, collection_model, displayed, photo, run, s
 from stack_samples import cube, measured, small_blocks
 
 import patchcodec
-from patchcodec import PatchcodecError
+from patchcodec import PatchcodecError, arrays
 from patchcodec.codec import stack_reading
+from patchcodec.codec.frozen.block import load_layer
 
 
 def random_index(random, shape):
@@ -85,11 +86,11 @@ def test_dask_and_other_processes_read_it(path):
 
 def test_dask_tells_a_file_from_the_one_that_replaced_it(tmp_path):
     dask_array = pytest.importorskip("dask.array")
-    arrays = []
+    both = []
     for value in (3, 5):
         patchcodec.imwrite(tmp_path / "a.pca", np.full((9, 9), value, np.uint8), lossless=True)
-        arrays.append(dask_array.from_array(patchcodec.open(tmp_path / "a.pca")))
-    assert (arrays[1] - arrays[0]).max().compute() == 2
+        both.append(dask_array.from_array(patchcodec.open(tmp_path / "a.pca")))
+    assert (both[1] - both[0]).max().compute() == 2
 
 
 def test_a_slice_decodes_its_own_blocks_and_reads_little_else(tmp_path, monkeypatch):
@@ -109,6 +110,16 @@ def test_a_slice_decodes_its_own_blocks_and_reads_little_else(tmp_path, monkeypa
     np.testing.assert_array_equal(found, frames[::100, 50:60, -20:])
     assert sorted(one["planes"].start for one in asked) == [0, 100]
     assert peak < frames.nbytes / 5
+
+
+def test_the_planes_of_a_group_share_the_work(tmp_path, monkeypatch):
+    patchcodec.imwrite(tmp_path / "a.pca", measured(cube(12), gain=4321), axes="CYX", max_error=50)
+    whole, decoded = patchcodec.imread(tmp_path / "a.pca"), []
+    monkeypatch.setattr(
+        arrays, "load_layer", lambda *given: decoded.append(given[0].data) or load_layer(*given)
+    )
+    np.testing.assert_array_equal(list(patchcodec.open(tmp_path / "a.pca")), whole)
+    assert len(decoded) == len(set(map(bytes, decoded))) > 0
 
 
 def test_a_series_is_chosen_by_its_number(tmp_path):

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, BinaryIO
 
@@ -15,7 +15,7 @@ from patchcodec.codec.container.image import Box
 from patchcodec.codec.container.metadata import pack_metadata
 from patchcodec.codec.container.model import Model, embedded_model
 from patchcodec.codec.container.stack import File, Gap, Header, head_bytes, tile_box
-from patchcodec.codec.frozen.block import render
+from patchcodec.codec.frozen.block import load_layer, render
 from patchcodec.codec.frozen.decoder import checked_region
 from patchcodec.errors import PatchcodecError
 from patchcodec.limits import MAX_PIXELS, check_pixels
@@ -84,7 +84,7 @@ def chosen_series(file: File, series: int | None) -> int:
 class Part:
     """What is wanted of one series, checked. `shown` describes the array that it makes.
 
-    `planes` may stand in place of an `index`, for those who ask only for `groups`.
+    `planes` may stand in place of an `index`, for those who ask only for `groups`. `load` decodes a layer.
     """
 
     def __init__(
@@ -96,9 +96,10 @@ class Part:
         fit: int | None = None,
         max_pixels: int | None = None,
         planes: range | None = None,
+        load: Callable[..., np.ndarray] = load_layer,
     ) -> None:
         check_fit(fit)
-        self.file, self.place, self.fit = file, place, fit
+        self.file, self.place, self.fit, self._load = file, place, fit, load
         self.series = series = file.header.series[place]
         self.box = checked_region(region, series.width, series.height)
         lengths = [series.shape[axis] for axis in series.plane_axes]
@@ -148,7 +149,8 @@ class Part:
                 out[...] = _blank(series)
                 return
             block, part = unpack_block(data, len(own), box.width * box.height), shared.within(box)
-            render(block, (box.height, box.width), planes, part, out, model, thread_count(threads) // abreast)
+            threads_each = thread_count(threads) // abreast
+            render(block, (box.height, box.width), planes, part, out, model, threads_each, self._load)
 
         run_jobs(decode_tile, tiles, abreast, tick)
         return samples

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import cachetools
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -126,7 +127,7 @@ class Opened:
         is_colour = lengths.get("S") in (3, 4) or (self.axes == "YXS" and lengths["S"] <= 4)
         self.sliders = [axis for axis, letter in enumerate(self.axes) if letter not in "YX" + "S" * is_colour]
         self.levels = (-(-max(self.height, self.width) // self.tile_size) - 1).bit_length() + 1
-        self._tiles: dict[tuple[Any, ...], np.ndarray] = {}
+        self._tiles = cachetools.LRUCache[Any, np.ndarray](CACHED_TILES)
         self._lock = threading.Lock()
 
     @property
@@ -152,25 +153,18 @@ class Opened:
     def overview(self, index: tuple[int, ...]) -> np.ndarray:
         return self.tile(index, self.levels - 1, 0, 0)
 
+    @cachetools.cachedmethod(lambda self: self._tiles, lock=lambda self: self._lock)
     def tile(self, index: tuple[int, ...], level: int, row: int, column: int) -> np.ndarray:
-        key, side = (index, level, row, column), self.tile_size
-        with self._lock:
-            tile = self._tiles.pop(key, None)
-        if tile is None and level:
-            rows, columns = (
-                range(2 * first, min(2 * first + 2, -(-length // (side << level - 1))))
-                for first, length in ((row, self.height), (column, self.width))
-            )
-            tile = np.vstack(
-                [np.hstack([_halved(self.tile(index, level - 1, y, x)) for x in columns]) for y in rows]
-            )
-        elif tile is None:
-            tile = self.part(index, *(slice(side * at, side * (at + 1)) for at in (row, column)))
-        with self._lock:
-            self._tiles[key] = tile
-            if len(self._tiles) > CACHED_TILES:
-                del self._tiles[next(iter(self._tiles))]
-        return tile
+        side = self.tile_size
+        if not level:
+            return self.part(index, *(slice(side * at, side * (at + 1)) for at in (row, column)))
+        rows, columns = (
+            range(2 * first, min(2 * first + 2, -(-length // (side << level - 1))))
+            for first, length in ((row, self.height), (column, self.width))
+        )
+        return np.vstack(
+            [np.hstack([_halved(self.tile(index, level - 1, y, x)) for x in columns]) for y in rows]
+        )
 
 
 def _ordinary_picture(path: Path) -> Picture | None:

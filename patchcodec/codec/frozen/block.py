@@ -2,7 +2,7 @@
 
 import contextlib
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -112,6 +112,7 @@ def render(
     out: np.ndarray,
     model: Model | None,
     threads: int | None,
+    load_layer: Callable[..., np.ndarray] = load_layer,
 ) -> None:
     """Decode a part of some planes into `out`. Layers that add nothing to these planes are not decoded."""
     layers = [layer for layer in block.layers if weights_of([layer], len(block.scales))[planes].any()]
