@@ -92,13 +92,21 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
+def _let_others_limit() -> None:
+    """Once a thread has set a limit, threadpoolctl ignores all others until that one leaves such a block."""
+    with _libraries().limit():
+        pass
+
+
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS from competing with our threads. Of calls that overlap, the last to end puts it back."""
     with _BLAS_LOCK:
         _blas_limits.append(_libraries().limit(limits=1, user_api="blas"))
+        _let_others_limit()
     try:
         yield
     finally:
         with _BLAS_LOCK:
             _blas_limits.pop().restore_original_limits()
+            _let_others_limit()

@@ -1,10 +1,12 @@
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import threadpoolctl
 
-from patchcodec.threads import Stopped, run_jobs, stopped_by
+from patchcodec.threads import Stopped, one_blas_thread, run_jobs, stopped_by
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -36,3 +38,25 @@ def test_an_event_stops_only_the_work_that_began_under_it(threads):
         run_jobs(lambda number: (done.append(number), event.set()), range(100), threads)
     assert len(done) <= threads
     assert run_jobs(abs, [-1, -2], threads) == [1, 2]
+
+
+def test_any_thread_can_limit_blas_after_another_has():
+    def counts():
+        return {one["num_threads"] for one in threadpoolctl.threadpool_info() if "numpy" in one["filepath"]}
+
+    def inside():
+        with one_blas_thread():
+            return counts()
+
+    before = counts()
+    if before <= {1}:
+        pytest.skip("NumPy's BLAS has one thread anyway")
+    with ThreadPoolExecutor(1) as other:
+        assert inside() == other.submit(inside).result() == inside() == {1}
+        # One begins first, and the other ends last.
+        late = one_blas_thread()
+        with one_blas_thread():
+            other.submit(late.__enter__).result()
+        assert counts() == {1}
+        other.submit(late.__exit__, None, None, None).result()
+    assert counts() == before
