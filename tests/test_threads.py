@@ -3,6 +3,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import threadpoolctl
 
@@ -42,7 +43,9 @@ def test_an_event_stops_only_the_work_that_began_under_it(threads):
 
 def test_any_thread_can_limit_blas_after_another_has():
     def counts():
-        return {one["num_threads"] for one in threadpoolctl.threadpool_info() if "numpy" in one["filepath"]}
+        return {
+            one["num_threads"] for one in threadpoolctl.threadpool_info() if np.__name__ in one["filepath"]
+        }
 
     def inside():
         with one_blas_thread():
