@@ -43,9 +43,8 @@ def test_an_event_stops_only_the_work_that_began_under_it(threads):
 
 def test_any_thread_can_limit_blas_after_another_has():
     def counts():
-        return {
-            one["num_threads"] for one in threadpoolctl.threadpool_info() if np.__name__ in one["filepath"]
-        }
+        pools = threadpoolctl.threadpool_info()
+        return {pool["num_threads"] for pool in pools if np.__name__ in pool["filepath"]}
 
     def inside():
         with one_blas_thread():
