@@ -15,12 +15,11 @@ from functools import partial
 from pathlib import Path
 
 from PIL import Image
-from suites import data_folder, mosaic, publish, seconds
+from suites import COMMAND, data_folder, mosaic, publish, seconds
 
 import patchcodec
 from patchcodec.reports.common.machine import timed
 
-COMMAND = shutil.which("patchcodec", path=Path(sys.executable).parent)
 NUMPY = 'python -c "import numpy"'
 AVIF_TO_PNG = "from PIL import Image; Image.open('large.avif').save('pillow.png')"
 

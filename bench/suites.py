@@ -3,6 +3,8 @@
 import argparse
 import json
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from patchcodec.reports.common.trial import spread
 from patchcodec.reports.denoisers import noisy
 
 # For a trial run: where to store results instead, and how many images of each set to use.
+COMMAND = shutil.which("patchcodec", path=Path(sys.executable).parent)
 RESULTS = Path(os.environ.get("BENCH_RESULTS", Path(__file__).parent / "results"))
 LIMIT = int(os.environ.get("BENCH_LIMIT", 0)) or None
 SENSOR_PEAK, PHOTONS_PER_LEVEL = 4095, 4

@@ -7,7 +7,6 @@ import contextlib
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,12 +14,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
-from suites import as_sensor, data_folder, mosaic, publish, seconds
+from suites import COMMAND, as_sensor, data_folder, mosaic, publish, seconds
 
 import patchcodec
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND = shutil.which("patchcodec", path=Path(sys.executable).parent)
 PHOTOS = 5000
 THUMBNAILS_ARE_THERE = """() => document.images.length && [...document.images].every(
     (image) => image.getBoundingClientRect().top > innerHeight || image.naturalWidth)"""

@@ -14,7 +14,7 @@ import cachetools
 import numpy as np
 
 from patchcodec import api
-from patchcodec.batch.models import ModelCopies, model_beside
+from patchcodec.batch.models import ModelCopies, parsed_model_beside
 from patchcodec.batch.work import parse_model
 from patchcodec.codec import reading, stack_reading
 from patchcodec.codec.container import image, stack
@@ -44,7 +44,7 @@ def imread(path: PathLike, **options: Any) -> np.ndarray:
         try:
             return api.decode(stream, **options)
         except MissingModelError as missing:
-            return api.decode(stream, **options | {"model": parse_model(model_beside(Path(path), missing))})
+            return api.decode(stream, **options | {"model": parsed_model_beside(Path(path), missing)})
 
 
 def imwrite(path: PathLike, pixels: np.ndarray, **options: Any) -> None:
@@ -240,7 +240,7 @@ class LazyArray:
         try:
             return self._source.read(planes, box, **self._options | threads)
         except MissingModelError as missing:
-            self._options["model"] = parse_model(model_beside(self._path, missing))
+            self._options["model"] = parsed_model_beside(self._path, missing)
             return self._source.read(planes, box, **self._options | threads)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

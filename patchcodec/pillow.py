@@ -133,19 +133,14 @@ class _Decoder(ImageFile.PyDecoder):
             except MissingModelError as missing:
                 if not order.filename:
                     raise
-                pixels = decode(model=_model_beside(Path(os.fsdecode(order.filename)), missing))
+                from patchcodec.batch.models import parsed_model_beside
+
+                pixels = decode(model=parsed_model_beside(Path(os.fsdecode(order.filename)), missing))
         except PatchcodecError as error:
             raise PcaError(str(error)) from error
         held = np.ascontiguousarray(pixels, _GREY_MODES[pixels.dtype.name][1])
         self.set_as_raw(held.data.cast("B"), "1;8" if self.mode == "1" else None)  # type: ignore[arg-type]
         return -1, 0
-
-
-def _model_beside(image: Path, missing: MissingModelError) -> Any:
-    from patchcodec.batch.models import model_beside
-    from patchcodec.batch.work import parse_model
-
-    return parse_model(model_beside(image, missing))
 
 
 def _pixels(image: Image.Image) -> np.ndarray:

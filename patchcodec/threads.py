@@ -33,6 +33,11 @@ def thread_count(threads: int | None) -> int:
     return int(threads)
 
 
+def threads_for_each(threads: int | None, jobs: int) -> int:
+    """How many threads each of so many jobs may use while they run side by side."""
+    return max(thread_count(threads) // max(jobs, 1), 1)
+
+
 @contextlib.contextmanager
 def stopped_by(event: threading.Event) -> Iterator[None]:
     """Once `event` is set, work that was begun in this block raises `Stopped` before its next job."""

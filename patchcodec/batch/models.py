@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from patchcodec.batch.work import parse_model
 from patchcodec.errors import MODEL_SUFFIX, MissingModelError, PatchcodecError
@@ -37,6 +37,10 @@ def model_beside(image: Path, missing: MissingModelError) -> bytes:
         if (path := folder / f"{missing.model_id}{MODEL_SUFFIX}").is_file():
             return read_model(path)
     raise missing
+
+
+def parsed_model_beside(image: Path, missing: MissingModelError) -> Any:
+    return parse_model(model_beside(image, missing))
 
 
 def with_model(image: Path, given: bytes | None, use: Callable[[bytes | None], Result]) -> Result:

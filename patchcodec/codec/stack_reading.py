@@ -21,7 +21,7 @@ from patchcodec.errors import PatchcodecError
 from patchcodec.limits import MAX_PIXELS, check_pixels
 from patchcodec.stacks.planes import Planes, assembled
 from patchcodec.stacks.series import Series
-from patchcodec.threads import Progress, run_jobs, thread_count
+from patchcodec.threads import Progress, run_jobs, thread_count, threads_for_each
 from patchcodec.values.fitting import check_fit, fit_within, fitted_size
 
 PLANES_IN_LIMIT = 16  # an array in memory may have the samples of so many planes of the largest size
@@ -139,7 +139,7 @@ class Part:
             return self.file.read(self.place, own[planes.start : planes.stop], region)
         samples, tiles = np.empty((len(planes), region.height, region.width), series.dtype), self._tiles()
         # Blocks of few planes are decoded side by side, and the layers of others are.
-        abreast = min(max(thread_count(threads) // len(own), 1), len(tiles))
+        abreast = min(threads_for_each(threads, len(own)), len(tiles))
 
         def decode_tile(tile: int) -> None:
             box = tile_box(series, tile)

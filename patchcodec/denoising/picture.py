@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from patchcodec.channels import colour_count
-from patchcodec.denoising import layers, points, samples, textbook, tiles
+from patchcodec.denoising import layers, points, samples, tiles
 from patchcodec.denoising.faults.repair import repaired
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.network.efforts import Finder
@@ -71,7 +71,8 @@ def clean(
     result = pixels.copy()
     for source, part in zip(sources, parts, strict=True):
         target = np.atleast_3d(result)[source.place]
-        target[...] = part.samples.colours  # even with no noise, it may have been repaired
+        if part.samples is not source.given:  # it was repaired, which counts even if it has no noise
+            target[...] = part.samples.colours
         if part.passes:
             amounts = next(found)
             if not is_measured or _is_noticeable(amounts, part.unit, readings):
@@ -172,6 +173,8 @@ def _network_passes(layer: Layer, noise: Noise, settings: Settings, is_repaired:
 
 
 def _textbook_passes(layer: Layer, components: int) -> list[Pass]:
+    from patchcodec.denoising import textbook
+
     origin, span = layer.origin(), layer.high - layer.low
     if not span:
         return []

@@ -12,10 +12,8 @@ if TYPE_CHECKING:
 
 FEW_PHOTONS = 10  # under this, the network does better on the counts themselves
 LEAST_GROWTH = 1.2  # of sigma, from the darkest level to the brightest
-TOLERANCE, FOLLOWING = (
-    0.12,
-    0.6,
-)  # a law must give sigma to within the first share, at the second of the levels
+TOLERANCE = 0.12  # a law must give sigma to within this share,
+FOLLOWING = 0.6  # at this share of the levels
 SPECKLE_POWER = (0.75, 1.45)  # speckle's sigma is in step with the level,
 LEAST_CONTRAST = 0.08  # and at least this share of it
 DEEPEST_FADE = 0.003  # of the darkest level; zeros have no logarithm

@@ -87,6 +87,16 @@ def open_stack(stream: BinaryIO, salvage: bool, max_pixels: int | None) -> "File
     return stand_in(kept.File(stream.read()), salvage, max_pixels)
 
 
+def metadata_of(stream: BinaryIO) -> dict[str, bytes]:
+    """From the header alone, unless the file keeps a picture's source, which then holds it."""
+    from patchcodec.codec.container.metadata import unpack_metadata
+
+    head = head_of(stream)
+    if KEPT in head.chunks and not is_stack(head):
+        return info_of(stream).metadata
+    return unpack_metadata(bytes(head.chunks.get(_METADATA, b"")))
+
+
 def info_of(stream: BinaryIO, salvage: bool = False) -> "Info":
     """As `patchcodec.info`, but it names a file of another kind."""
     header: Info = patchcodec.info(_checked(stream), salvage)

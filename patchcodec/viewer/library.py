@@ -11,8 +11,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from patchcodec import arrays
-from patchcodec.codec.container.chunks import KEPT
-from patchcodec.codec.container.metadata import unpack_metadata
 from patchcodec.codec.stack_reading import StandIn, chosen_series
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds, pca
@@ -27,7 +25,6 @@ from patchcodec.values.fitting import fit_within
 THUMBNAIL_SIDE = 256  # what a file's preview serves
 USUAL_TILE, LEAST_TILE = 768, 512
 OPEN_FILES, CACHED_TILES = 3, 64
-_METADATA = ord("d")
 
 
 class Library:
@@ -69,7 +66,7 @@ class Library:
         with path.open("rb") as stream:
             kind = kinds.kind_of_stream(stream)
             if kind == kinds.PCA and not pca.is_stack(pca.head_of(stream)):
-                metadata = _metadata(stream)
+                metadata = pca.metadata_of(stream)
                 return Picture(arrays.imread(path, fit=THUMBNAIL_SIDE, threads=1), metadata)
             if kind == "JPEG" and (small := _draft(stream)):
                 return small
@@ -83,15 +80,14 @@ def _is_shown(path: Path) -> bool:
 
 
 def _metadata(stream: BinaryIO) -> Metadata:
-    if kinds.kind_of_stream(stream) != kinds.PCA:
-        try:
-            return describe(stream).metadata
-        except SeveralPictures:
-            return {}
-    head = pca.head_of(stream)
-    if KEPT in head.chunks and not pca.is_stack(head):
-        return pca.info_of(stream).metadata
-    return unpack_metadata(bytes(head.chunks.get(_METADATA, b"")))
+    try:
+        return (
+            pca.metadata_of(stream)
+            if kinds.kind_of_stream(stream) == kinds.PCA
+            else describe(stream).metadata
+        )
+    except SeveralPictures:
+        return {}
 
 
 def _draft(stream: BinaryIO) -> Picture | None:
@@ -112,12 +108,13 @@ class Opened:
 
     def __init__(self, path: Path, series: int) -> None:
         self.array: np.ndarray | arrays.LazyArray
-        self.picture = _ordinary_picture(path)
+        kind = kinds.kind_of_file(path)
+        self.picture = None if kind == kinds.PCA else _ordinary_picture(path, kind)
         if self.picture:
             self.array, self.metadata, self.series_count = self.picture.pixels, self.picture.metadata, 1
             self.axes, self.tile_size = "YXS"[: self.array.ndim], USUAL_TILE
         else:
-            open_lazily = arrays.open if kinds.kind_of_file(path) == kinds.PCA else _tiff_stack
+            open_lazily = arrays.open if kind == kinds.PCA else _tiff_stack
             self.array = lazy = open_lazily(path, series)
             self.axes, self.metadata, self.series_count = lazy.axes, lazy.metadata, lazy.series_count
             own = max(lazy.chunks[self.axes.index(letter)] for letter in "YX")
@@ -167,12 +164,9 @@ class Opened:
         )
 
 
-def _ordinary_picture(path: Path) -> Picture | None:
-    """None for a .pca file or a TIFF stack."""
+def _ordinary_picture(path: Path, kind: str | None) -> Picture | None:
+    """None for a TIFF stack."""
     with path.open("rb") as stream:
-        kind = kinds.kind_of_stream(stream) or kinds.kind_of_file(path)
-        if kind == kinds.PCA:
-            return None
         try:
             return read_stream(stream, lambda width, height: check_pixels(width, height, None), path.suffix)
         except SeveralPictures:

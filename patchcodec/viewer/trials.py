@@ -15,6 +15,7 @@ from patchcodec import api
 from patchcodec.channels import colour_count
 from patchcodec.codec.container.image import Box
 from patchcodec.denoising import denoise, measure_noise
+from patchcodec.denoising.samples import is_neutral
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.picture import Picture
 from patchcodec.reports.codecs import coders
@@ -46,7 +47,7 @@ class Trials:
             raise PatchcodecError(f"there is no setting {setting!r}")
         part, picture = self._part(box), self._picture
         if setting == "strength":
-            return Result(self._denoised(box, value), {})
+            return Result(self._denoised(part, value), {})
         target: dict[str, Any] = {setting: int(value) if setting == "components" else value}
         data, reached, _ = api.encode_measured(
             part, white=picture.white, nodata=picture.nodata, transparent=picture.is_transparent, **target
@@ -86,10 +87,10 @@ class Trials:
         """Of the whole picture, as the command would measure it."""
         return measure_noise(self._picture.pixels, nodata=self._picture.nodata)
 
-    def _denoised(self, box: Box, strength: float) -> np.ndarray:
-        part, nodata = self._part(box), self._picture.nodata
+    def _denoised(self, part: np.ndarray, strength: float) -> np.ndarray:
+        nodata = self._picture.nodata
         colours = np.atleast_3d(part)[..., : colour_count(self._picture.channels)]
-        is_grey_part = self._noise.planes > 1 and bool((colours == colours[..., :1]).all())
+        is_grey_part = self._noise.planes > 1 and is_neutral(colours)
         return denoise(part, strength=strength, nodata=nodata, noise=None if is_grey_part else self._noise)
 
 

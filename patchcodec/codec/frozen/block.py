@@ -14,7 +14,7 @@ from patchcodec.codec.container.model import Model
 from patchcodec.codec.frozen.decoder import decode_tiles, tiles_near
 from patchcodec.errors import PatchcodecError
 from patchcodec.kernels.jit import kernel
-from patchcodec.threads import run_jobs, thread_count
+from patchcodec.threads import run_jobs, threads_for_each
 
 CURVE_BITS = 20  # a curve's knots are 2**CURVE_BITS apart
 _STRETCH = 2048  # so many totals stay in the nearest cache while every layer is added
@@ -120,7 +120,7 @@ def render(
     channels = np.empty((weights.shape[1], part.height, part.width), np.uint16)
     shares = np.split(channels, np.cumsum([len(layer.terms) for layer in layers]))
     masks, values = _exceptions(block, shape, out.dtype) if block.exceptions else (None, [])
-    threads_each = max(thread_count(threads) // max(len(layers), 1), 1)
+    threads_each = threads_for_each(threads, len(layers))
 
     def load(number: int) -> None:
         shares[number][:] = load_layer(layers[number], shape, part, model, threads_each)

@@ -101,7 +101,10 @@ def residual_blocks(state: Map, filters: np.ndarray, biases: np.ndarray) -> None
 
 
 def _aligned(*shape: int) -> np.ndarray:
-    """An empty float32 array whose vectors do not straddle the cache's lines."""
+    """An empty float32 array whose vectors do not straddle the cache's lines.
+
+    The whole huge pages of `aligned_empty` would cost memory here, and save no time.
+    """
     size = math.prod(shape)
     room = np.empty(size + CACHE_LINE, np.float32)
     return room[-room.ctypes.data // room.itemsize % CACHE_LINE :][:size].reshape(shape)

@@ -18,7 +18,7 @@ from patchcodec.denoising.stacks import trials
 from patchcodec.pca.solvers import principal_axes
 from patchcodec.stacks.events import square_sums
 from patchcodec.stacks.rotation import cosines
-from patchcodec.threads import check_stopped, run_jobs, thread_count
+from patchcodec.threads import check_stopped, run_jobs, threads_for_each
 
 SCALES = 3
 OVER_THE_EDGE = 1.08  # the edge is not sharp, and the noise is not exactly known
@@ -75,7 +75,7 @@ def found_alone(planes: np.ndarray, settings: Settings, colours: int = 1) -> np.
     """The noise of each plane, or of each picture of so many `colours`, that no sensor gave."""
     found = np.empty_like(planes)
     firsts, everywhere = range(0, len(planes), colours), np.ones(planes.shape[1:], bool)
-    own = settings._replace(threads=max(thread_count(settings.threads) // max(len(firsts), 1), 1))
+    own = settings._replace(threads=threads_for_each(settings.threads, len(firsts)))
 
     def work(first: int) -> None:
         picture = np.moveaxis(planes[first : first + colours], 0, 2)

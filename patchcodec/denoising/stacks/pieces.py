@@ -11,7 +11,7 @@ from patchcodec.denoising.picture import clean
 from patchcodec.denoising.settings import Settings
 from patchcodec.denoising.stacks import motion, together
 from patchcodec.stacks.group import Piece
-from patchcodec.threads import run_jobs, thread_count
+from patchcodec.threads import run_jobs, threads_for_each
 
 LEAST_FRAMES = 3  # of one channel; with fewer, the channels go together
 FURTHEST = 0.4  # of a side, that frames which go together may be apart
@@ -39,7 +39,7 @@ def clean_alone(piece: Piece, planes: np.ndarray, settings: Settings) -> np.ndar
     """The piece, with each of these planes, or each colour picture, denoised as it would be on its own."""
     source, result = piece.group.source, piece.samples.copy()
     firsts = np.unique(planes - planes % source.colours).tolist()
-    own = settings._replace(threads=max(thread_count(settings.threads) // max(len(firsts), 1), 1))
+    own = settings._replace(threads=threads_for_each(settings.threads, len(firsts)))
 
     def work(first: int) -> None:
         picture = np.moveaxis(result[first : first + source.colours], 0, 2)

@@ -6,10 +6,10 @@ import math
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from patchcodec.files.formats.tiff.fields import DESCRIPTION as DESCRIPTION_TAG
 from patchcodec.files.metadata import Metadata, exif, resolution
 from patchcodec.files.stacks.pages import DESCRIPTION, LOOKS
 
-_DESCRIPTION_TAG = 270
 _OME_STEPS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 _MICROMETRES = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}  # the micrometre itself has many spellings
 _SECONDS = {"ms": 1e-3, "min": 60, "h": 3600}
@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
 def calibration(metadata: Metadata, place: int) -> Calibration:
     """Of one series. What cannot be understood is left out."""
     text = metadata.get(DESCRIPTION, b"").decode(errors="replace")
-    text = text or exif.text(metadata.get("exif", b""), _DESCRIPTION_TAG)
+    text = text or exif.text(metadata.get("exif", b""), DESCRIPTION_TAG)
     found = Calibration({}, [])
     with contextlib.suppress(ElementTree.ParseError, ValueError, LookupError, TypeError, ZeroDivisionError):
         found = _of_imagej(text, metadata, place) if text.startswith("ImageJ=") else _of_ome(text, place)

@@ -12,7 +12,7 @@ from patchcodec.codec.encoder.images import encode_and_decode, encode_image
 from patchcodec.codec.encoder.options import Options
 from patchcodec.codec.frozen.block import samples_of, totals_of, weights_of
 from patchcodec.stacks.group import Piece
-from patchcodec.threads import run_jobs, thread_count
+from patchcodec.threads import run_jobs, threads_for_each
 
 _HIGH_DIGIT_BITS = 16
 _RARE = 0.2  # where fewer bytes than this differ from the last, runs are worth coding
@@ -37,7 +37,7 @@ class Tools:
 
     def each(self, work: Callable[["Tools", int], Any], numbers: Sequence[int]) -> list[Any]:
         """Do the work for each number, with a share of the threads."""
-        share = max(thread_count(self.options.threads) // max(len(numbers), 1), 1)
+        share = threads_for_each(self.options.threads, len(numbers))
         tools = Tools(dataclasses.replace(self.options, threads=share))
         return run_jobs(lambda number: work(tools, number), numbers, self.options.threads)
 
