@@ -1,23 +1,24 @@
-"""`encode`, `decode` and `info`, as users call them. Each imports only what its kind of file needs."""
+"""`encode`, `decode` and `info`, as users call them. Each imports only what it needs."""
 
-import contextlib
+import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-import patchcodec
-from patchcodec.codec import reading
-from patchcodec.codec.container import image
-from patchcodec.codec.container.chunks import KEPT, STACK, Buffer, head_in
-from patchcodec.codec.container.model import Model
 from patchcodec.defaults import DEFAULT_EFFORT
-from patchcodec.errors import PatchcodecError
+from patchcodec.format.chunks import Buffer
+from patchcodec.format.image import Info
+from patchcodec.format.model import Model, check_model
+from patchcodec.limits import check_samples
+from patchcodec.planes import assembled, planes_of
+from patchcodec.reader import Decoding, open_file
+from patchcodec.reader.selection import Selection
 from patchcodec.threads import Progress
-from patchcodec.values.fitting import check_fit
 
 if TYPE_CHECKING:
-    from patchcodec.codec.encoder.images import Encoded
+    from patchcodec.encoder.report import Report
 
 
 def encode(
@@ -32,6 +33,7 @@ def encode(
     *,
     size: int | None = None,
     psnr: float | None = None,
+    noise_error: float | None = None,
     lossless: bool = False,
     axes: str | None = None,
     nodata: float | None = None,
@@ -48,8 +50,7 @@ def encode(
 ) -> bytes:
     """Compress an image or a stack.
 
-    With no target, label masks stay exact, measurements keep to half their own noise, and all else
-    gets quality 70.
+    With no target, an ordinary 8-bit picture gets quality 70, and everything else is exact.
 
     Args:
         pixels: `(H, W)` or `(H, W, 1..4)`, whose second or fourth channel is exact; or any array with `axes`.
@@ -63,6 +64,7 @@ def encode(
         threads: all cores by default. The bytes do not depend on it.
         size: at most so many bytes, metadata included.
         psnr: at least so many dB, over the colour samples that are picture.
+        noise_error: the rms error is at most this share of the noise, at every level. 0.5 suits measurements.
         lossless: the same as `max_error=0`.
         axes: a letter of tifffile's for each axis, such as "TZYX". No channel is then alpha.
         nodata: samples of this value come back exactly, and no other takes it.
@@ -79,39 +81,65 @@ def encode(
     Raises:
         PatchcodecError: for a wrong array or option.
     """
-    return encode_measured(**locals(), measure=False).data
+    data, _ = encode_measured(
+        pixels,
+        axes=axes,
+        nodata=nodata,
+        valid=valid,
+        white=white,
+        transparent=transparent,
+        denoise=denoise,
+        metadata=metadata,
+        max_pixels=max_pixels,
+        quality=quality,
+        size=size,
+        psnr=psnr,
+        max_error=max_error,
+        noise_error=noise_error,
+        lossless=lossless,
+        effort=effort,
+        tune=tune,
+        components=components,
+        filter=filter,
+        model=model,
+        embed_model=embed_model,
+        preview=preview,
+        threads=threads,
+        progress=progress,
+        measure=False,
+    )
+    return data
 
 
 def encode_measured(
     pixels: np.ndarray,
     *,
-    lossless: bool = False,
     axes: str | None = None,
+    nodata: float | None = None,
+    valid: np.ndarray | None = None,
+    white: int | None = None,
+    transparent: bool = False,
     denoise: bool = False,
     metadata: Mapping[str, bytes] | None = None,
     max_pixels: int | None = None,
     measure: bool = True,
     **settings: Any,
-) -> "Encoded":
+) -> tuple[bytes, "Report"]:
     """As `encode`, with the errors that were reached. The `settings` are those of `Options`."""
-    from patchcodec.codec.encoder.fills import TooManyFills
-    from patchcodec.codec.encoder.images import encode_image
-    from patchcodec.codec.encoder.options import Options, check_one_target
-    from patchcodec.codec.encoder.source import checked_pixels, is_image
+    from patchcodec.encoder.default import with_default
+    from patchcodec.encoder.options import Options, checked_white
+    from patchcodec.encoder.pipeline import write_file
 
-    if lossless:
-        check_one_target(**settings | {"lossless": True, "max_error": settings.get("max_error") or None})
-        settings["max_error"] = 0
-    options = Options(**settings, measure=measure)
+    options, out = Options.stated(**settings, measure=measure), io.BytesIO()
+    source = planes_of(pixels, axes, max_pixels).with_nodata(nodata).with_valid(valid)
+    source = source._replace(white=checked_white(white), is_transparent=transparent)
+    options, _ = with_default([source], options)
     if denoise:
-        keywords = {"threads": options.threads, "progress": options.progress, "nodata": options.nodata}
-        pixels = patchcodec.denoise(pixels, axes=axes, max_pixels=max_pixels, valid=options.valid, **keywords)
-    if axes is None and is_image(pixels):
-        with contextlib.suppress(TooManyFills):  # a stack holds any padding
-            return encode_image(checked_pixels(pixels, max_pixels), options, metadata)
-    from patchcodec.codec.encoder.stacks.targets import encode_stack
+        from patchcodec.denoising.api import denoised
 
-    return encode_stack(pixels, axes, options, metadata, max_pixels)
+        source = denoised(source, options.threads, options.progress)
+    report = write_file([source], options, metadata, out)
+    return out.getvalue(), report
 
 
 def decode(
@@ -146,58 +174,27 @@ def decode(
     Raises:
         PatchcodecError: for a damaged, cut, foreign or newer file, or a missing model.
     """
-    reading.check_model(model)
-    check_fit(fit)
-    chunks, axes = head_in(data).chunks, None
-    stack: Any = data if STACK in chunks else None
-    if KEPT in chunks:
-        from patchcodec.files import kept
-
-        stack = kept.stack_in(data := _whole(data), salvage, max_pixels)
-    if stack is not None:
-        from patchcodec.codec import stack_reading
-
-        pixels, axes = stack_reading.decode(
-            stack, model, threads, region, max_pixels, progress, fit, salvage, index, series
-        )
-    elif (index is not None and np.size(index)) or series:
-        raise PatchcodecError("index and series choose from a stack, and this file holds one picture")
-    elif KEPT in chunks:
-        pixels = kept.decode(_whole(data), threads, region, max_pixels, progress, fit, salvage)
-    else:
-        pixels = reading.decode(data, model, threads, region, max_pixels, progress, fit, salvage)
+    check_model(model)
+    file, decoding = open_file(data, salvage, max_pixels), Decoding(model, threads, progress)
+    selection = Selection(file, file.place_of(series), index, region, fit, max_pixels)
     if not denoise:
-        return pixels
-    keywords = {"axes": None if axes in ("YX", "YXS") else axes, "nodata": info(data, salvage=True).nodata}
-    return patchcodec.denoise(pixels, threads=threads, max_pixels=max_pixels, progress=progress, **keywords)
+        return selection.array(decoding)
+    from patchcodec.denoising.api import denoised
+
+    check_samples(math.prod(selection.series.shape), max_pixels)
+    source = denoised(selection.planes(selection.groups(decoding)), threads, progress)
+    return assembled(source.series, source.groups())
 
 
-def info(data: Buffer | BinaryIO, salvage: bool = False) -> image.Info:
+def info(data: Buffer | BinaryIO, salvage: bool = False) -> Info:
     """Describe a file without decoding it. All its checksums are checked.
 
     With `salvage`, damage past the header is not refused, but listed in `gaps`.
     """
-    chunks = head_in(data).chunks
-    if STACK in chunks:
-        from patchcodec.codec.container import stack
-
-        return stack.info(data, salvage)
-    if KEPT in chunks:
-        from patchcodec.files import kept
-
-        return kept.info(_whole(data), salvage)
-    return image.info(data, salvage)
-
-
-def _whole(data: Buffer | BinaryIO) -> Buffer:
-    if isinstance(data, Buffer):
-        return data
-    data.seek(0)
-    return data.read()
+    return open_file(data, salvage).info()
 
 
 def encode_with_basis(pixels: np.ndarray, basis: np.ndarray, quality: float) -> bytes:
     """The textbook codec on given orthonormal rows of 144, such as the DCT's, in place of the image's own."""
-    return encode_measured(
-        pixels, quality=quality, components=len(basis), basis=basis, threads=1, measure=False
-    ).data
+    options: dict[str, Any] = {"quality": quality, "components": len(basis), "basis": basis, "threads": 1}
+    return encode_measured(pixels, measure=False, **options)[0]

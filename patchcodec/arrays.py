@@ -1,48 +1,38 @@
 """`imread`, `imwrite` and `open`: .pca files by their paths."""
 
 import functools
-import hashlib
 import itertools
 import math
 import os
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-import cachetools
 import numpy as np
 
 from patchcodec import api
 from patchcodec.batch.models import ModelCopies, parsed_model_beside
 from patchcodec.batch.work import parse_model
-from patchcodec.codec import reading, stack_reading
-from patchcodec.codec.container import image, stack
-from patchcodec.codec.container.block import Layer
-from patchcodec.codec.container.chunks import KEPT
-from patchcodec.codec.container.image import Box
-from patchcodec.codec.container.metadata import unpack_metadata
-from patchcodec.codec.container.model import Model
-from patchcodec.codec.frozen.block import load_layer
 from patchcodec.errors import MissingModelError, PatchcodecError
 from patchcodec.files import pca
 from patchcodec.files.atomic import write_atomic
 from patchcodec.files.metadata import Metadata
-from patchcodec.stacks.selection import select
-from patchcodec.stacks.series import Series
+from patchcodec.format import image
+from patchcodec.format.image import Box
+from patchcodec.format.model import Model, check_model
+from patchcodec.indexing import select
+from patchcodec.limits import check_samples
+from patchcodec.reader import Decoding, StoredFile, open_file
 from patchcodec.threads import run_jobs
 
 PathLike = str | os.PathLike[str]
-RECENT_LAYER_BYTES = 2**28  # for all arrays together: a group of 32 planes of 2048x2048
-_LEAST_ENTRY_BYTES = 2**14  # so that tiny layers are not kept without number
 
 
 def imread(path: PathLike, **options: Any) -> np.ndarray:
     """The array in a .pca file. The options are those of `decode`. A model is looked for beside the file."""
     with Path(path).open("rb") as stream:
-        pca.head_of(stream)  # names a file of another kind
         try:
-            return api.decode(stream, **options)
+            return api.decode(pca.checked(stream), **options)
         except MissingModelError as missing:
             return api.decode(stream, **options | {"model": parsed_model_beside(Path(path), missing)})
 
@@ -67,122 +57,32 @@ def open(
     max_pixels: int | None = None,
 ) -> "LazyArray":
     """A .pca file as an array that reads and decodes only what is sliced. The options are `decode`'s."""
-    reading.check_model(model)
+    check_model(model)
     stream = Path(path).open("rb")  # noqa: SIM115 (the array closes it)
     try:
-        head = pca.head_of(stream)
-        if pca.is_stack(head):
-            file = pca.open_stack(stream, False, max_pixels)
-            source: _Source = _Stack(file, stack_reading.chosen_series(file, series))
-        elif series:
-            raise PatchcodecError("series chooses from a stack, and this file holds one picture")
-        else:
-            source = _Kept(pca.contents(stream)) if KEPT in head.chunks else _Image(image.File(stream))
+        file = open_file(pca.checked(stream), max_pixels=max_pixels)
+        return LazyArray(stream, file, file.place_of(series), Decoding(model, threads), max_pixels)
     except BaseException:
         stream.close()
         raise
-    options = {"model": model, "threads": threads, "max_pixels": max_pixels}
-    return LazyArray(Path(path).absolute(), series, stream, source, options)
-
-
-class _Image:
-    def __init__(self, file: image.File) -> None:
-        header = file.header
-        channels = (header.channels,) * (header.channels > 1 or header.channel_axis)
-        shape = header.height, header.width, *channels
-        self.series = Series(
-            shape, "YXS"[: len(shape)], f"uint{header.depth}", header.channels, header.tile_size
-        )
-        self.file, self.count = file, 1
-
-    def metadata(self) -> Metadata:
-        return unpack_metadata(self.file.header.metadata)
-
-    def read(self, planes: range, box: Box, **options: Any) -> np.ndarray:
-        pixels = np.atleast_3d(reading.decode(self.file, region=box, **options))
-        return np.moveaxis(pixels, 2, 0)[planes.start : planes.stop]
-
-
-class _Kept:
-    """A source that was kept as it is has no tiles. It is decoded once, when it is first needed."""
-
-    def __init__(self, data: bytes) -> None:
-        self._info = info = api.info(data)
-        shape = (info.height, info.width, info.channels)[: 2 + (info.channels > 1)]
-        self.series = Series(shape, "YXS"[: len(shape)], f"uint{info.depth}", info.channels, max(shape))
-        self._data, self._lock, self.count = data, threading.Lock(), 1
-        self._planes: np.ndarray | None = None
-
-    def metadata(self) -> Metadata:
-        return self._info.metadata
-
-    def read(self, planes: range, box: Box, **options: Any) -> np.ndarray:
-        with self._lock:
-            if self._planes is None:
-                self._planes = np.moveaxis(np.atleast_3d(api.decode(self._data, **options)), 2, 0)
-        return self._planes[planes.start : planes.stop, *box.slices]
-
-
-@cachetools.cached(
-    cachetools.LRUCache(RECENT_LAYER_BYTES, lambda samples: max(samples.nbytes, _LEAST_ENTRY_BYTES)),
-    key=lambda layer, shape, part, *_: (hashlib.sha256(layer.data).digest(), len(layer.terms), shape, part),
-    lock=threading.Lock(),
-)
-def _recent_layer(*given: Any) -> np.ndarray:
-    return np.array(load_layer(*given))  # a view would keep more alive than is counted
-
-
-def _load_for_later(layer: Layer, *rest: Any) -> np.ndarray:
-    """Someone who asks for one plane will ask for the next, so a layer that serves several is kept."""
-    is_shared = len(layer.terms) > 1 or len(layer.terms[0].weights) > 1
-    return (_recent_layer if is_shared else load_layer)(layer, *rest)
-
-
-class _Stack:
-    def __init__(self, file: stack.File, place: int) -> None:
-        self.file, self.place = file, place
-        self.series, self.count = file.header.series[place], len(file.header.series)
-
-    def metadata(self) -> Metadata:
-        return unpack_metadata(self.file.header.metadata)
-
-    def read(
-        self, planes: range, box: Box, model: Any, threads: int | None, max_pixels: int | None
-    ) -> np.ndarray:
-        group = self.series.planes_of(planes.start // self.series.group)
-        load = load_layer if planes == group else _load_for_later
-        part = stack_reading.Part(
-            self.file, self.place, region=box, max_pixels=max_pixels, planes=planes, load=load
-        )
-        return next(part.groups(model, threads, None))
-
-
-_Source = _Image | _Kept | _Stack
 
 
 class LazyArray:
     """What `open` returns. Indexing it gives what NumPy would give of the whole array."""
 
     def __init__(
-        self,
-        path: Path,
-        series: int | None,
-        stream: BinaryIO,
-        source: _Source,
-        options: dict[str, Any],
+        self, stream: BinaryIO, file: StoredFile, place: int, decoding: Decoding, max_pixels: int | None
     ) -> None:
-        self._path, self._series, self._stream, self._source = path, series, stream, source
-        self._options = options
-        self.shape, self.axes = source.series.shape, source.series.axes
+        self._path, self._stream, self._file, self._place = Path(stream.name).absolute(), stream, file, place
+        self._decoding, self._max_pixels = decoding._replace(will_read_on=True), max_pixels
+        self._series = file.series[place]
+        self.shape, self.axes, self.dtype = (
+            self._series.shape,
+            self._series.axes,
+            np.dtype(self._series.dtype),
+        )
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
-        self.dtype = np.dtype(source.series.dtype)
-        self.series_count = source.count
-
-    @classmethod
-    def of_stack(cls, file: stack.File, place: int, stream: BinaryIO) -> Self:
-        """One series of a stack that is open already, in whatever format."""
-        options = dict.fromkeys(("model", "threads", "max_pixels"))
-        return cls(Path(stream.name), place, stream, _Stack(file, place), options)
+        self.series_count = len(file.series)
 
     @property
     def nbytes(self) -> int:
@@ -191,7 +91,7 @@ class LazyArray:
     @property
     def chunks(self) -> tuple[int, ...]:
         """The shape of a part that decodes by itself. Dask cuts the array along multiples of it."""
-        series = self._source.series
+        series = self._series
         chunks, planes = [min(series.tile_size, length) for length in self.shape], series.group
         for axis in reversed(series.plane_axes):
             chunks[axis] = min(planes, self.shape[axis])
@@ -207,18 +107,18 @@ class LazyArray:
     @functools.cached_property
     def metadata(self) -> Metadata:
         """As in `info`, but from the header alone."""
-        return self._source.metadata()
+        return self._file.metadata()
 
     def __getitem__(self, key: Any) -> Any:
         if self._stream.closed:
             raise PatchcodecError(f"{self._path} has been closed")
         wanted, rest = select(key, self.shape)
-        series = self._source.series
+        series = self._series
         rows, columns = (wanted[self.axes.index(letter)] for letter in "YX")
         others = [wanted[axis] for axis in series.plane_axes]
         lengths = [self.shape[axis] for axis in series.plane_axes]
         planes = np.ravel(np.ravel_multi_index(np.ix_(*others), lengths) if others else 0)
-        stack_reading.check_samples(len(planes) * len(rows) * len(columns), self._options["max_pixels"])
+        check_samples(len(planes) * len(rows) * len(columns), self._max_pixels)
         found = np.empty((len(planes), len(rows), len(columns)), self.dtype)
         sizes = series.group, series.tile_size, series.tile_size
         blocks = list(itertools.product(*map(_runs, (planes, rows, columns), sizes)))
@@ -231,17 +131,18 @@ class LazyArray:
                 part = part[np.ix_(numbers - numbers[0], ys - ys[0], xs - xs[0])]
             found[block] = part
 
-        run_jobs(read, blocks, self._options["threads"])
+        run_jobs(read, blocks, self._decoding.threads)
         found = found.reshape(*map(len, others), len(rows), len(columns))
         return np.moveaxis(found, (-2, -1), (self.axes.index("Y"), self.axes.index("X")))[rest]
 
     def _read(self, planes: range, box: Box, is_alone: bool) -> np.ndarray:
-        threads = {} if is_alone else {"threads": 1}
+        decoding = self._decoding if is_alone else self._decoding._replace(threads=1)
         try:
-            return self._source.read(planes, box, **self._options | threads)
+            return self._file.read(self._place, planes, box, decoding)
         except MissingModelError as missing:
-            self._options["model"] = parsed_model_beside(self._path, missing)
-            return self._source.read(planes, box, **self._options | threads)
+            model = parsed_model_beside(self._path, missing)
+            self._decoding = self._decoding._replace(model=model)
+            return self._file.read(self._place, planes, box, decoding._replace(model=model))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -256,14 +157,13 @@ class LazyArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the file for itself."""
-        model = self._options["model"]
-        options = self._options | {"model": model and model.to_bytes()}
-        return _reopened, (self._path, self._series, options)
+        model, threads, *_ = self._decoding
+        return _reopened, (self._path, self._place, model and model.to_bytes(), threads, self._max_pixels)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Dask takes arrays with one token for the same, so a file that was written again needs another."""
         status = self._path.stat()
-        return str(self._path), self._series, status.st_ino, status.st_mtime_ns, status.st_size
+        return str(self._path), self._place, status.st_ino, status.st_mtime_ns, status.st_size
 
     def close(self) -> None:
         self._stream.close()
@@ -278,9 +178,12 @@ class LazyArray:
         self.close()
 
 
-def _reopened(path: Path, series: int | None, options: dict[str, Any]) -> LazyArray:
-    options["model"] = options["model"] and parse_model(options["model"])
-    return open(path, series, **options)
+def _reopened(
+    path: Path, place: int, model: bytes | None, threads: int | None, max_pixels: int | None
+) -> LazyArray:
+    return open(
+        path, place, model=parse_model(model) if model else None, threads=threads, max_pixels=max_pixels
+    )
 
 
 def _runs(places: np.ndarray, size: int) -> Iterator[slice]:

@@ -7,6 +7,14 @@ class PatchcodecError(Exception):
     """Bad data or bad options. The message is one line that names the cause."""
 
 
+class DamagedError(PatchcodecError):
+    """A file is cut short or breaks the rules of its format, as opposed to holding what we cannot handle."""
+
+
+class TooLargeError(PatchcodecError):
+    """Something is past one of the stated limits."""
+
+
 class MissingModelError(PatchcodecError):
     """An image needs a model that was not given."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from patchcodec import arrays
 from patchcodec.files import kinds
-from patchcodec.files.stacks.calibration import calibration
+from patchcodec.files.metadata.calibration import calibration
 
 _LEAST_CHUNK = 2048  # pixels a side
 _MOST_LAYERS = 8  # more channels are bands, and get a slider

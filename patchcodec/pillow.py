@@ -14,15 +14,15 @@ from patchcodec.errors import MissingModelError, PatchcodecError
 from patchcodec.files import kinds, pillow_metadata, samples
 from patchcodec.files.metadata import Metadata
 from patchcodec.files.picture import Picture
-from patchcodec.values.fitting import fitted_size
+from patchcodec.resizing import fitted_size
 
 # By the type of a single plane's samples: Pillow's mode, and the type that holds them there.
 _GREY_MODES = {"bool": ("1", "u1"), "uint8": ("L", "u1"), "uint16": ("I;16", "<u2")}
 _GREY_MODES |= dict.fromkeys(("int8", "int16", "int32"), ("I", "i4"))
 _GREY_MODES |= dict.fromkeys(("float16", "float32"), ("F", "f4"))
 _COLOUR_MODES = {2: "LA", 3: "RGB", 4: "RGBA"}
-_OPTIONS = ["quality", "effort", "tune", "components", "max_error", "size", "psnr", "lossless"]
-_OPTIONS += ["model", "threads", "denoise", "max_pixels", "filter", "nodata", "transparent"]
+_OPTIONS = ["quality", "effort", "tune", "components", "max_error", "size", "psnr", "noise_error"]
+_OPTIONS += ["lossless", "model", "threads", "denoise", "max_pixels", "filter", "nodata", "transparent"]
 
 
 class PcaError(PatchcodecError, OSError):

@@ -21,10 +21,10 @@ import stack_samples
 from codec_samples import lettered, photo, random_arrays
 
 import patchcodec
-from patchcodec.codec.container import image as container
-from patchcodec.codec.container.chunks import Reader, sized
-from patchcodec.codec.encoder import source
-from patchcodec.codec.frozen.decoder import patch_map
+from patchcodec.encoder import source
+from patchcodec.format import image as container
+from patchcodec.format.chunks import Reader, sized
+from patchcodec.format.decoder.tiles import patch_map
 
 GOLDEN = Path(__file__).parent / "golden"
 ADDITIONS = ("rgb16-negative", "grey16-nodata-top", "tiles-rgb-nodata", "tiles-mosaic", "rgb-preview")

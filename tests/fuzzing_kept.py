@@ -7,9 +7,9 @@ import io
 from pathlib import Path
 
 import patchcodec
-from patchcodec.codec.container import kept
-from patchcodec.codec.container.chunks import KEPT, read_head, write_head
-from patchcodec.files import pca
+from patchcodec.format import kept
+from patchcodec.format.chunks import KEPT, read_head, write_head
+from patchcodec.format.provenance import provenance_of
 
 FILES = [path.read_bytes() for path in sorted(Path(__file__).with_name("golden").glob("kept/*.pca"))]
 
@@ -23,9 +23,14 @@ def damaged(random, scramble):
         return write_head(chunks | {kind: scramble(chunks[kind], random)}) + head.rest
     if way < 0.45:  # with no repair, for salvage
         return data[: -len(head.rest)] + scramble(head.rest, random)
-    parts, number = list(file.parts), random.integers(len(file.parts))
+    parts, number = (
+        [part._replace(stored=bytes(part.stored[:])) for part in file.parts],
+        random.integers(len(file.parts)),
+    )
     parts[number] = parts[number]._replace(stored=scramble(parts[number].stored, random))
-    return kept.write(file.shape, parts, {kind: body for kind, body in chunks.items() if kind != KEPT})
+    del chunks[KEPT]
+    kept.write(file.shape, parts, chunks, out := io.BytesIO())
+    return out.getvalue()
 
 
 def run_case(random, scramble, most_pixels):
@@ -35,4 +40,4 @@ def run_case(random, scramble, most_pixels):
     pixels = patchcodec.decode(data, threads=1, fit=fit, salvage=salvage, max_pixels=most_pixels)
     header = patchcodec.info(data, salvage=salvage)
     assert fit or pixels.size == header.width * header.height * header.channels
-    pca.label_of(pca.head_of(io.BytesIO(data)))
+    provenance_of(read_head(data))

@@ -14,9 +14,9 @@ from PIL import Image, ImageOps
 from skimage import data as skimage_data
 
 from patchcodec.cli import main
-from patchcodec.codec.container.model import default_model
 from patchcodec.files.model_file import Model
 from patchcodec.files.read import read_stream
+from patchcodec.format.model import default_model
 
 SECRET = "Secret Street 7"
 XMP = (

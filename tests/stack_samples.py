@@ -11,9 +11,9 @@ import numpy as np
 from codec_samples import astronaut
 
 import patchcodec
-from patchcodec.codec.container import stack as container
-from patchcodec.codec.container.chunks import Reader, numbers, seal
-from patchcodec.stacks import planes
+from patchcodec import planes
+from patchcodec.format import stack as container
+from patchcodec.format.chunks import Reader, numbers, seal
 
 
 def scenes(count, height, width):
@@ -68,7 +68,7 @@ def fuzz_originals():
             patchcodec.encode(measured(small, dtype=np.int32).T, axes="XYT", max_error=3),
             patchcodec.encode(holes, axes="ZYX", max_error=0.02),
             patchcodec.encode(holes[0].astype(np.float64), lossless=True),
-            patchcodec.encode(photons, axes="TYX"),
+            patchcodec.encode(photons, axes="TYX", noise_error=0.5),
             patchcodec.encode(small > 0.2, axes="IYX"),
         ]
 

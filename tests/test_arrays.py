@@ -10,9 +10,9 @@ from sample_files import camera_exif, collection_model, displayed, photo, run, s
 from stack_samples import cube, measured, small_blocks
 
 import patchcodec
-from patchcodec import PatchcodecError, arrays
-from patchcodec.codec import stack_reading
-from patchcodec.codec.frozen.block import load_layer
+from patchcodec import PatchcodecError
+from patchcodec.format.decoder.block import load_layer
+from patchcodec.reader import stack as stack_reading
 
 
 def random_index(random, shape):
@@ -98,9 +98,9 @@ def test_a_slice_decodes_its_own_blocks_and_reads_little_else(tmp_path, monkeypa
     with small_blocks(group=4, tile=48):
         patchcodec.imwrite(tmp_path / "a.pca", frames, axes="TYX", lossless=True, effort=1)
     patchcodec.imread(tmp_path / "a.pca", index=0)  # loads the kernels
-    asked, part = [], stack_reading.Part
+    asked, read = [], stack_reading.StoredStack.read
     monkeypatch.setattr(
-        stack_reading, "Part", lambda *given, **named: asked.append(named) or part(*given, **named)
+        stack_reading.StoredStack, "read", lambda *given: asked.append(given[2]) or read(*given)
     )
     tracemalloc.start()
     with patchcodec.open(tmp_path / "a.pca") as lazy:
@@ -108,7 +108,7 @@ def test_a_slice_decodes_its_own_blocks_and_reads_little_else(tmp_path, monkeypa
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     np.testing.assert_array_equal(found, frames[::100, 50:60, -20:])
-    assert sorted(one["planes"].start for one in asked) == [0, 100]
+    assert sorted(planes.start for planes in asked) == [0, 100]
     assert peak < frames.nbytes / 5
 
 
@@ -116,7 +116,7 @@ def test_the_planes_of_a_group_share_the_work(tmp_path, monkeypatch):
     patchcodec.imwrite(tmp_path / "a.pca", measured(cube(12), gain=4321), axes="CYX", max_error=50)
     whole, decoded = patchcodec.imread(tmp_path / "a.pca"), []
     monkeypatch.setattr(
-        arrays, "load_layer", lambda *given: decoded.append(given[0].data) or load_layer(*given)
+        stack_reading, "load_layer", lambda *given: decoded.append(given[0].data) or load_layer(*given)
     )
     np.testing.assert_array_equal(list(patchcodec.open(tmp_path / "a.pca")), whole)
     assert len(decoded) == len(set(map(bytes, decoded))) > 0

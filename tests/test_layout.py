@@ -12,14 +12,15 @@ MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for p
 
 # Within each package, a part may import those on later lines, and none beside or before it.
 LAYERS = {
-    "": "__main__ / cli / viewer napari / arrays pillow zarr reports / training / batch / api / files"
-    " / codec denoising / stacks / values pca patches / kernels"
-    " / channels defaults limits threads __init__ / errors",
-    "codec.": "encoder / stack_reading / reading / frozen / container",
+    "": "__main__ / cli / viewer napari / arrays pillow zarr reports / training / batch / api / reader"
+    " / files / encoder denoising / analysis resizing / planes indexing pca patches / format / kernels"
+    " / defaults limits threads __init__ / errors",
     "reports.": "benchmarks / image codecs denoisers drawings / common",
 }
-SEES_NO_FILES = ("codec", "denoising", "stacks", "values", "pca", "patches")
-READ_SHIPPED_MODELS = ("codec.container.model", "denoising.planes")
+SEES_NO_FILES = ("format", "encoder", "reader", "denoising", "analysis", "planes", "pca", "patches")
+READ_SHIPPED_MODELS = ("format.model", "denoising.planes")
+# These decide how fast a stored file is read and what is refused, and never what it holds.
+TOOLS_OF_THE_FORMAT = {"format", "kernels", "threads", "limits", "errors"}
 
 
 def imports(path):
@@ -47,6 +48,16 @@ def test_imports_point_down(package):
         and depths[other] <= depths[own]
     ]
     assert not upward
+
+
+def test_the_frozen_package_imports_nothing_that_may_change():
+    used = {
+        part_of(name, "patchcodec.")
+        for module, path in MODULES.items()
+        if module.startswith("format.")
+        for name in imports(path)
+    }
+    assert used - {None} <= TOOLS_OF_THE_FORMAT
 
 
 def test_the_core_knows_nothing_of_paths():

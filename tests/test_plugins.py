@@ -110,7 +110,10 @@ def test_pillow_carries_a_white_level_only_while_it_holds():
 def test_pillow_saves_the_exif_that_the_image_has_now(kind, tmp_path):
     (tmp_path / "a").write_bytes(saved(photo(), kind, exif=camera_exif().tobytes()))
     image = Image.open(tmp_path / "a")
-    assert opened(saved(image, "PCA", lossless=True)).getexif().get_ifd(34853) == camera_exif()[34853]
+    assert not opened(saved(image, "PCA", lossless=True)).getexif().get_ifd(34853)
+    assert b"\0\0\0\x34\0\0\0\1" not in entries(image)["exif"]  # the 52 degrees
+    asked = saved(image, "PCA", lossless=True, exif=camera_exif().tobytes())
+    assert opened(asked).getexif().get_ifd(34853) == camera_exif()[34853]
     del image.getexif()[315], image.getexif()[34853]
     image.getexif().get_ifd(34665)[36867] = "2001:01:01 00:00:00"
     back = opened(saved(image, "PCA", lossless=True)).getexif()
@@ -119,7 +122,8 @@ def test_pillow_saves_the_exif_that_the_image_has_now(kind, tmp_path):
 
 
 def test_pillow_keeps_untouched_exif_as_it_is_and_obeys_info():
-    block = camera_exif().tobytes() + b"what no field points to"
+    del (exif := camera_exif())[34853]
+    block = exif.tobytes() + b"what no field points to"
     image = opened(saved(photo(), "JPEG", exif=block))
     assert image.getexif().get_ifd(34665) and entries(image)["exif"] == block[6:]
     assert "exif" not in entries(image, exif=b"")

@@ -1,16 +1,18 @@
-"""The files under the paths that a command is given, and the marks on those that are mere copies."""
+"""The files under the paths that a command is given."""
 
+import itertools
 import os
 import re
 import unicodedata
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from patchcodec.errors import MODEL_SUFFIX
 from patchcodec.files import kinds
-from patchcodec.files.atomic import is_scratch, write_atomic
+from patchcodec.files.atomic import is_scratch
 from patchcodec.files.find import walk
 
 FOLDER_LINK, SPECIAL = "a link to a folder", "not a regular file"
@@ -31,22 +33,29 @@ class Found(NamedTuple):
         return self.kind == kinds.PCA or self.path.suffix in (".pca", MODEL_SUFFIX)
 
 
-def listing(inputs: Sequence[str]) -> Iterator[Found]:
-    """Each path once. The places of files from several folders start with those folders' names."""
-    seen = set()
+def listing(inputs: Sequence[str]) -> list[Found]:
+    """Each path once, and each with a place of its own. Those from several folders start with their names."""
+    by_real: dict[str, Found] = {}
     for named in map(Path, inputs):
         is_folder = os.path.isdir(named)  # noqa: PTH112 (Path's may raise)
         real = Path(os.path.realpath(named if is_folder else named.parent))
         top = Path(real.name if is_folder and len(inputs) > 1 else "")
         for path in walk(named) if is_folder else [named]:
             below = path.relative_to(named) if is_folder else Path(named.name)
-            if (
-                (key := str(real / below)) not in seen
-                and not is_scratch(path)
-                and not _MARK.fullmatch(path.name)
-            ):
-                seen.add(key)
-                yield _looked_at(Found(path, top / below, named if is_folder else None))
+            if (key := str(real / below)) not in by_real and not is_scratch(path):
+                by_real[key] = _looked_at(Found(path, top / below, named if is_folder else None))
+    claims = Counter(found.mirrored for found in by_real.values())
+    taken = {place for place, count in claims.items() if count == 1}
+    for key in sorted(key for key, found in by_real.items() if claims[found.mirrored] > 1):
+        taken.add(place := next(one for one in numbered(by_real[key].mirrored) if one not in taken))
+        by_real[key] = by_real[key]._replace(mirrored=place)
+    return list(by_real.values())
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """The path, and then the same with ever higher numbers."""
+    yield path
+    yield from (path.with_name(f"{path.stem}-{number}{path.suffix}") for number in itertools.count(1))
 
 
 def _looked_at(found: Found) -> Found:
@@ -91,17 +100,11 @@ def is_within(real_path: str, real_folder: str) -> bool:
     return f"{real_path}{os.sep}".startswith(real_folder.rstrip(os.sep) + os.sep)
 
 
-def mark_of(path: Path) -> Path:
-    """An empty file of this name says that a .pca or model file was among the originals, and only copied."""
+def is_mark(path: Path) -> bool:
+    """In an archive of 1.1.0, an empty file of such a name says that a .pca or model file was only copied."""
+    return _MARK.fullmatch(path.name) is not None
+
+
+def is_marked_as_copy(path: Path) -> bool:
     name = os.fsencode(unicodedata.normalize("NFC", path.name))
-    return path.with_name(f".patchcodec-{zlib.crc32(name):08x}.copy")
-
-
-def mark_as_copy(path: Path) -> None:
-    if not mark_of(path).exists():
-        write_atomic(mark_of(path), b"")
-
-
-def is_copy(found: Found) -> bool:
-    """Whether a file in an archive is an original as it was, and not something that `encode` made."""
-    return not found.is_ours or mark_of(found.path).exists()
+    return path.with_name(f".patchcodec-{zlib.crc32(name):08x}.copy").exists()

@@ -26,8 +26,10 @@ def _read_model(path: Path, *_version: int) -> bytes:
         data = file.read(MAX_MODEL_BYTES + 1)
     try:
         parse_model(data)
+    except MissingModelError:
+        raise
     except PatchcodecError as error:
-        raise PatchcodecError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
     return data
 
 
@@ -59,12 +61,13 @@ class ModelCopies:
         self._supplied: set[Path] = set()
         self._lock = threading.Lock()
 
-    def supply(self, folder: Path) -> None:
+    def supply(self, folder: Path) -> Path:
+        path = folder / f"{parse_model(self._model).id}{MODEL_SUFFIX}"
         with self._lock:
             if folder not in self._supplied:
-                path = folder / f"{parse_model(self._model).id}{MODEL_SUFFIX}"
                 if path.is_symlink():  # what it leads to may be moved or deleted
                     path.unlink()
                 if not (path.is_file() and path.read_bytes() == self._model):
                     write_atomic(path, self._model)
                 self._supplied.add(folder)
+        return path

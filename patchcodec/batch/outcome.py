@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 Converted = Literal["written", "copied", "already done", "skipped", "failed"]
-Verified = Literal["sound", "damaged", "missing model", "different", "missing"]
+Verified = Literal[
+    "sound", "damaged", "missing model", "different", "incomplete", "unconfirmed", "missing", "gone"
+]
 
 
 @dataclass

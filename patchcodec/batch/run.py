@@ -1,30 +1,27 @@
 """Carrying out a plan, so that each output is whole and no file is replaced unasked."""
 
-import hashlib
 import io
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO, Literal
 
 from patchcodec.batch.engines import Engine
-from patchcodec.batch.listing import mark_as_copy, mark_of
+from patchcodec.batch.ledger import Ledger, Outdated
 from patchcodec.batch.loop import Listener, attempt_all
 from patchcodec.batch.models import ModelCopies, with_model
 from patchcodec.batch.outcome import Outcome
 from patchcodec.batch.plan import STANDARD, Job, Plan
 from patchcodec.batch.work import Order, Output, Product
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.atomic import Draft, emptied, is_stream, remove_scratch
+from patchcodec.files.atomic import AtomicFile, emptied, is_stream, remove_scratch
 from patchcodec.files.messages import describe
 from patchcodec.threads import Progress
 
-if TYPE_CHECKING:
-    from patchcodec.batch.receipts import Receipts
-
 _COPY_BYTES = 2**22
 
+Overwriting = Literal["nothing", "outdated", "all"]
 Make = Callable[[BinaryIO, Output], Product]
 
 
@@ -37,34 +34,32 @@ class _Unchanged(PatchcodecError):
 
 
 class Batch:
-    def __init__(self, plan: Plan, order: Order, model: bytes | None, force: bool, engine: Engine) -> None:
-        self._plan, self._order, self._model, self._force, self._engine = plan, order, model, force, engine
+    def __init__(
+        self, plan: Plan, order: Order, model: bytes | None, overwriting: Overwriting, engine: Engine
+    ) -> None:
+        self._plan, self._order, self._model, self._engine = plan, order, model, engine
+        self._overwriting = overwriting
         self._copies = ModelCopies(model) if model and order.command == "encode" else None
-        settings = order.command, sorted(order.options.items()), hashlib.sha256(model or b"").digest()
-        self._settings = repr(settings).encode()
-        self._receipts: Receipts | None = None
+        self._may_be_done = plan.is_batch or overwriting == "outdated"
+        self._ledger = Ledger(plan, order, model, self._may_be_done)
         self._piped: dict[Path, bytes] = {}
 
     def run(self, listener: Listener) -> None:
-        jobs = self._plan.jobs
-        if self._plan.is_batch:
-            from patchcodec.batch.receipts import Receipts
-
-            self._receipts = Receipts()
+        jobs, is_finished = self._plan.jobs, False
         # Pipes are read here, because Ctrl-C cannot interrupt another thread that waits on one.
         self._piped = {job.source: _drain(job.source) for job in jobs[:1] if _is_pipe(job.source)}
         try:
             attempt_all(jobs, self._attempt, self._engine, listener)
+            is_finished = True
         finally:
             remove_scratch(
                 path for job in jobs for path in (job.target, job.copy) if path and path != STANDARD
             )
-            if self._receipts:
-                self._receipts.close()
+            self._ledger.close(is_finished)
 
     def _attempt(self, job: Job, progress: Progress) -> Outcome:
         refusal = ""
-        if job.target != job.copy:
+        if not job.is_copy:
             try:
                 return self._deliver(job, lambda stream, output: self._make(job, stream, output, progress))
             except _Unchanged as reason:
@@ -111,14 +106,19 @@ class Batch:
     def _deliver(self, job: Job, make: Make) -> Outcome:
         if _is_pipe(job.target):
             return self._pour(job, make)
-        force = self._force and not job.may_be_twin
+        force = self._overwriting == "all" and not job.may_be_twin
         if force or not job.target.exists():
             try:
                 return self._write(job, make, force)
             except FileExistsError as error:  # another run on the same folder may have been quicker
                 if error.filename != os.fspath(job.target):
                     raise
-        return self._recognise(job, make)
+        try:
+            return self._recognise(job, make)
+        except Outdated:
+            if self._overwriting != "outdated" or job.may_be_twin:
+                raise
+        return self._write(job, make, force=True)
 
     def _open(self, job: Job) -> BinaryIO:
         return io.BytesIO(self._piped[job.source]) if job.source in self._piped else job.source.open("rb")
@@ -135,60 +135,37 @@ class Batch:
 
     def _write(self, job: Job, make: Make, force: bool) -> Outcome:
         status = None if job.source in self._piped else job.source.stat()
-        with Draft(job.target, like=status) as draft:
+        with AtomicFile(job.target, status, job.is_copy) as output:
             with self._open(job) as stream:  # Windows replaces no open file, and the target may be this one
-                size, product = _size(stream), make(stream, draft.open)
-                origin = self._origin(job, stream)
+                size, product = _size(stream), make(stream, output.open)
+                checksums = self._ledger.checksums(job, stream, output.file)
             if status and _version(job.source.stat()) != _version(status):
                 raise PatchcodecError("it changed while it was being read")
-            outcome = _outcome(job, size, _size(draft.file), product)
-            content = self._receipts.digest(draft.file) if self._receipts else ""
-            self._supply(job)
-            outcome.notes = [*product.notes, *draft.publish(force)]
-        if self._receipts:
-            self._receipts.put(job.target, origin, content, product)
+            outcome = _outcome(job, size, _size(output.file), product)
+            self._supply_model(job)
+            outcome.notes = [*product.notes, *output.publish(force)]
+        self._ledger.record(job, checksums, product)
         return outcome
 
     def _recognise(self, job: Job, make: Make) -> Outcome:
         """Accept the file that is in the way if it is what this job would write."""
-        if not self._receipts:
+        if not self._may_be_done:
             raise PatchcodecError(f"{job.target} already exists; --force overwrites it")
         with self._open(job) as stream:
-            remake = None if job.target == job.copy else lambda output: make(stream, output)
-            product = self._receipts.recognise(job.target, self._origin(job, stream), remake)
+            product = self._ledger.recognise(job, stream, lambda output: make(stream, output))
             outcome = _outcome(job, _size(stream), job.target.stat().st_size, product)
-        self._supply(job)
+        self._supply_model(job)
         outcome.status = "already done"
         return outcome
 
-    def _origin(self, job: Job, stream: BinaryIO) -> str:
-        """Only a batch has a use for it."""
-        settings = b"" if job.target == job.copy else self._settings + job.suffix.encode()
-        return self._receipts.digest(stream, settings) if self._receipts else ""
-
-    def _supply(self, job: Job) -> None:
-        """Write what must lie beside the output."""
-        if job.target == job.copy:
-            if job.needs_mark:
-                mark_as_copy(job.target)
-        elif self._order.command == "encode":
-            if self._force:
-                mark_of(job.target).unlink(missing_ok=True)
-            if self._copies:
-                self._copies.supply(job.target.parent)
+    def _supply_model(self, job: Job) -> None:
+        if self._copies and self._model and not job.is_copy:
+            self._ledger.record_model(self._copies.supply(job.target.parent), self._model)
 
 
 def _outcome(job: Job, bytes_in: int, bytes_out: int, product: Product) -> Outcome:
     return Outcome(
-        job.source,
-        "written",
-        "",
-        job.target,
-        bytes_in,
-        bytes_out,
-        product.lossy,
-        product.notes,
-        product.details,
+        job.source, "written", target=job.target, bytes_in=bytes_in, bytes_out=bytes_out, **vars(product)
     )
 
 

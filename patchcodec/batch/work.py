@@ -37,17 +37,6 @@ class Product:
     details: dict[str, Any] = field(default_factory=dict)  # they go into the JSON
 
 
-class Comparison(NamedTuple):
-    """An archived picture against its original."""
-
-    psnr: float | None  # None where they are the same, or cannot be compared
-    worst_error: float | None
-    matches: bool  # it is that picture, with no more difference than coding explains
-    lost: list[str]  # metadata, in words
-    same_bytes: bool = False
-    by_likeness: bool = False  # no checksum or bound backs `matches`
-
-
 @dataclass
 class Work:
     order: Order
@@ -70,9 +59,8 @@ class Work:
         self.threads = max(self.threads, share)
 
     def keywords(self) -> dict[str, Any]:
-        """For the function that the command is named after."""
-        own = "strip" if self.order.command == "encode" else "quality"
-        options = {name: value for name, value in self.order.options.items() if name != own}
+        """For the denoiser."""
+        options = {name: value for name, value in self.order.options.items() if name != "quality"}
         return options | {
             "threads": self.threads,
             "max_pixels": self.order.max_pixels,

@@ -129,4 +129,5 @@ def _remark(path: Path, text: str) -> None:
 def _line(row: dict[str, Any], with_file: bool) -> str:
     angle = "too round to have a major axis" if row["round"] else f"angle {row['angle']:.1f}"
     sizes = "area {area}, centroid x {x:.2f} y {y:.2f}, major {major:.2f}, minor {minor:.2f}".format(**row)
-    return f"{row['file']}: " * with_file + f"object {row['object']}: {sizes}, {angle}\n"
+    place = f"{row['file']}: " if with_file else ""
+    return f"{place}object {row['object']}: {sizes}, {angle}\n"

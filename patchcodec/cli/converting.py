@@ -17,13 +17,13 @@ from patchcodec.batch.engines import Engine, Threads
 from patchcodec.batch.loop import Abandoned
 from patchcodec.batch.models import read_model
 from patchcodec.batch.plan import STANDARD, Naming, UsageError, plan
-from patchcodec.batch.run import Batch
+from patchcodec.batch.run import Batch, Overwriting
 from patchcodec.batch.work import ORIGINAL, Order
 from patchcodec.cli.common import check_paths
 from patchcodec.cli.progress import Reporter
 from patchcodec.defaults import DEFAULT_EFFORT
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.atomic import discard_drafts
+from patchcodec.files.atomic import discard_scratch
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -75,7 +75,7 @@ def format_option(*more: str, help: str = "") -> Callable[[Command], Command]:
         "--format",
         "suffix",
         type=click.Choice(
-            ["png", "tif", "tiff", "jpg", "jpeg", "webp", "avif", "pnm", *more], case_sensitive=False
+            ["png", "tif", "tiff", "jpg", "jpeg", "webp", "avif", "jxl", "pnm", *more], case_sensitive=False
         ),
         callback=lambda _context, _option, name: name if name in (None, ORIGINAL) else f".{name}",
         help=f"The format to write where OUT is a folder or a pipe. {help}",
@@ -114,7 +114,7 @@ def ending_on_interrupt(finish: Callable[[], None], message: str) -> Iterator[No
         finish()
         click.echo(message, err=True)
         if isinstance(interrupt, Abandoned):  # an ordinary exit would wait for the thread
-            discard_drafts()
+            discard_scratch()
             os._exit(INTERRUPTED)
         sys.exit(INTERRUPTED)
 
@@ -138,6 +138,7 @@ def convert(
     quiet: bool,
     as_json: bool,
     model: str | None = None,
+    update: bool = False,
     **options: Any,
 ) -> None:
     """Run a command and exit with its status. `options` are those that concern the picture."""
@@ -161,12 +162,13 @@ def convert(
         if value is not None and (value is not False or name == "repair")
     }
     model_bytes = read_model(Path(model)) if model else None
-    engine = _engine(scheduler, threads, sum(job.target != job.copy for job in planned.jobs))
+    engine = _engine(scheduler, threads, sum(not job.is_copy for job in planned.jobs))
+    overwriting: Overwriting = "all" if force else "outdated" if update else "nothing"
     reporter = Reporter(planned, naming, quiet, as_json, json_to_stderr=to_stdout)
     with ending_on_interrupt(reporter.finish, "Interrupted. Run the same command again to finish."):
         for outcome in planned.left_out:
             reporter.report(outcome)
-        batch = Batch(planned, Order(naming.command, given, max_pixels), model_bytes, force, engine)
+        batch = Batch(planned, Order(naming.command, given, max_pixels), model_bytes, overwriting, engine)
         batch.run(reporter)
     if "strip" in given and reporter.counts["copied"]:
         reporter.say("Note: --strip does not apply to the copied files, which keep any private data")

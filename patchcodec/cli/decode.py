@@ -30,7 +30,7 @@ def _index(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.command("decode")
 @shared_options
 @format_option(ORIGINAL, help='"original" gives each file its own name and format back.')
-@quality_option(help="Of a JPEG, WebP or AVIF output.  [default: 95, or the original's]")
+@quality_option(help="Of a JPEG, WebP, AVIF or JPEG XL output.  [default: 95, or the original's]")
 @click.option("--region", metavar="X,Y,W,H", callback=_region, help="Decode only this rectangle.")
 @click.option("--fit", metavar="N", type=click.IntRange(1), help="Shrink it until no side is longer than N.")
 @click.option(
@@ -43,12 +43,13 @@ def _index(_context: click.Context, _option: click.Parameter, text: str | None) 
     "--salvage", is_flag=True, help="Fill in the damaged parts, say where they are, and exit with 1."
 )
 @click.option("--denoise", is_flag=True, help="Remove noise from the decoded picture.")
+@click.option("--strip", is_flag=True, help="Leave out private metadata, and keep the look.")
 @click.option("--model", metavar="FILE", help="The picture's model, if it does not lie beside it.")
 @one_line_errors
 def command(suffix: str | None, **options: Any) -> None:
     """Turn .pca files back into ordinary images.
 
     An INPUT is a .pca file, a folder of them, or - for standard input. photo.pca becomes photo.png,
-    unless the suffix of OUT picks TIFF, JPEG, WebP, AVIF or PNM. A stack becomes a TIFF.
+    unless the suffix of OUT picks TIFF, JPEG, WebP, AVIF, JPEG XL or PNM. A stack becomes a TIFF.
     """
     convert(Naming("decode", suffix), **options)

@@ -33,7 +33,7 @@ from patchcodec.cli.converting import (
 @click.option(
     "--repair/--no-repair",
     default=None,
-    help="Mend hot pixels and stripes.  [default: in 8-bit colour pictures and RAW files]",
+    help="Repair hot pixels and stripes.  [default: in 8-bit colour pictures and RAW files]",
 )
 @nodata_option
 @effort_option

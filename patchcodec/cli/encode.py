@@ -35,7 +35,7 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
     "-q",
     "--quality",
     type=FiniteRange(0, 100),
-    help=f"Higher is larger and closer to the original.  [default: {DEFAULT_QUALITY} for photos]",
+    help=f"Higher is larger and closer to the original.  [default: {DEFAULT_QUALITY} for 8-bit pictures]",
 )
 @click.option("--size", metavar="BYTES", callback=_byte_count, help="The largest file allowed, such as 50k.")
 @click.option("--psnr", metavar="DB", type=FiniteRange(0, min_open=True), help="The lowest PSNR allowed.")
@@ -45,6 +45,12 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
     type=FiniteRange(0),
     callback=whole_if_possible,
     help="No sample is off by more than N.",
+)
+@click.option(
+    "--noise-error",
+    metavar="SHARE",
+    type=FiniteRange(0),
+    help="The rms error is at most this share of the noise, such as 0.5.",
 )
 @click.option("--lossless", is_flag=True, help="Keep every sample, and a JPEG's every byte.")
 @effort_option
@@ -63,14 +69,15 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
 @click.option("--denoise", is_flag=True, help="Remove noise first, and spend no bits on it.")
 @click.option("--strip", is_flag=True, help="Drop private metadata, and keep the look.")
 @click.option("--copy-rest", is_flag=True, help="Copy whatever is not encoded into the output folder.")
+@click.option("--update", is_flag=True, help="Encode again the inputs that have changed, and no others.")
 @one_line_errors
 def command(copy_rest: bool, **options: Any) -> None:
     """Compress pictures into .pca files.
 
     An INPUT is an image, a folder of them, or - for standard input. photo.jpg becomes photo.pca.
-    Encoding is lossy unless you give --lossless, or unless that would save little.
+    With no target, an ordinary 8-bit picture is lossy, and everything else is exact.
     """
-    from patchcodec.codec.encoder.options import check_one_target
+    from patchcodec.encoder.options import check_one_target
 
     try:
         check_one_target(lambda name: f"--{name.replace('_', '-')}", **options)

@@ -16,6 +16,7 @@ from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds, pca
 from patchcodec.files.atomic import is_stream
 from patchcodec.files.messages import counted, describe, gaps_in_words, printable
+from patchcodec.format.provenance import provenance_of
 
 _CHANNELS = {1: "grey", 2: "grey and alpha", 3: "RGB", 4: "RGB and alpha"}
 
@@ -72,23 +73,24 @@ def _opened(path: Path) -> BinaryIO:
 
 def _facts(stream: BinaryIO, path: Path) -> Facts:
     from patchcodec.files.metadata import catalogue
+    from patchcodec.reader import open_file
 
     try:
-        header, damage = pca.info_of(stream), None
+        header, damage = open_file(pca.checked(stream)).info(), None
     except PatchcodecError as error:
-        stream = pca.mended(stream) or stream
-        header, damage = pca.info_of(stream, salvage=True), str(error)
+        stream = pca.with_trusted_header(stream) or stream
+        header, damage = open_file(pca.checked(stream), salvage=True).info(), str(error)
     facts = {field.name: getattr(header, field.name) for field in dataclasses.fields(header)}
     pixels = header.width * header.height
     if series := facts.get("series"):
         facts["series"] = [{"shape": one.shape, "axes": one.axes, "dtype": one.dtype} for one in series]
         pixels = sum(math.prod(one.shape) for one in series)
-    label = pca.label_of(pca.head_of(stream))
+    provenance = provenance_of(pca.head_of(stream))
     return facts | {
         "metadata": {name: len(value) for name, value in header.metadata.items()},
         "bits_per_pixel": round(8 * header.size / pixels, 4),
         **catalogue.facts(header.metadata),
-        "original": label and label.stem_for(path.stem) + label.suffix,
+        "original": provenance and provenance.stem_for(path.stem) + provenance.suffix,
         "damage": damage,
     }
 

@@ -14,6 +14,7 @@ from patchcodec.batch.plan import USUAL_SKIPS, Naming, Plan
 from patchcodec.files.messages import counted, printable
 
 _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+_TO_SAVE_MORE = "To save more, give --noise-error 0.5 or --max-error for measurements, or -q 70 for photos."
 _MOST_LISTED = 3  # of the files that are skipped for a usual reason
 
 
@@ -69,8 +70,18 @@ def errors_in_words(details: dict[str, Any]) -> str:
         "psnr": "PSNR {:.1f} dB",
         "worst_error": "worst error {:g}",
         "max_error": "no sample off by more than {:g}",
+        "noise": "noise {:.3g}",
     }
-    return ", ".join(text.format(details[name]) for name, text in words.items() if details.get(name))
+    figures = {name: value for name, value in details.items() if value and isinstance(value, int | float)}
+    return ", ".join(text.format(figures[name]) for name, text in words.items() if name in figures)
+
+
+def choice_in_words(details: dict[str, Any]) -> str:
+    """What `encode` chose that the user did not ask for, and why."""
+    words = [f"{details['target']} by default"] if details.get("is_default") else []
+    if details.get("why"):
+        words.append(f"as {details['why']}" if words else f"kept, as {details['why']}")
+    return ", ".join(words)
 
 
 def rounded(size: int) -> str:
@@ -89,6 +100,7 @@ class Reporter(Console):
         self._as_json, self._json_to_stderr = as_json, json_to_stderr
         self._worst = Worst()
         self.counts: Counter[str] = Counter()
+        self._exact_by_default: Counter[str | None] = Counter()  # by the reason
 
     def report(self, outcome: Outcome) -> None:
         self.counts.update([outcome.status])
@@ -101,6 +113,8 @@ class Reporter(Console):
             with contextlib.suppress(OSError):
                 self.counts.update(bytes_left=outcome.source.is_file() and outcome.source.stat().st_size)
         self._worst.see(outcome.source, outcome.details)
+        if outcome.details.get("is_default") and outcome.details.get("target") == "exact":
+            self._exact_by_default[outcome.details.get("why")] += 1
         if self._as_json:
             import json
 
@@ -124,10 +138,12 @@ class Reporter(Console):
         if remark := outcome.details.get("remark"):
             lines.append(f"{source}: {remark}")
         if not self._plan.is_batch:
-            kept = outcome.details.get("kept") and f"the {outcome.details['kept']} file as it was"
-            lines.append(
-                f"{source} -> {outcome.target}: {self._sizes(kept or errors_in_words(outcome.details))}"
+            details = outcome.details
+            result = (
+                f"the {details['kept']} file as it was" if details.get("kept") else errors_in_words(details)
             )
+            remark = "; ".join(filter(None, [choice_in_words(details), result]))
+            lines.append(f"{source} -> {outcome.target}: {self._sizes(remark)}")
         return lines
 
     def finish(self) -> None:
@@ -135,6 +151,9 @@ class Reporter(Console):
         if self._quiet or not self._plan.is_batch:
             return
         counts = self.counts
+        if reasons := self._exact_by_default:
+            listed = "; ".join(f"{count} as {why}" for why, count in reasons.most_common(_MOST_LISTED))
+            self.say(f"Exact by default: {counted(reasons.total(), 'file')} ({listed}). {_TO_SAVE_MORE}")
         others = ("copied", "already done", "skipped", "failed", "salvaged")
         summary = ", ".join(
             [f"{counts['written']} written", *(f"{counts[s]} {s}" for s in others if counts[s])]
@@ -147,8 +166,10 @@ class Reporter(Console):
             summary += (
                 f"; not in the archive: {counted(counts['left'], 'file')}, {counts['bytes_left']} bytes"
             )
-            summary += f" ({rounded(counts['bytes_left'])})" * (counts["bytes_left"] >= 10**6)
-            summary += " (see --copy-rest)" * (not self._naming.copy_rest)
+            if counts["bytes_left"] >= 10**6:
+                summary += f" ({rounded(counts['bytes_left'])})"
+            if not self._naming.copy_rest:
+                summary += " (see --copy-rest)"
         self.say(summary)
 
     def _sizes(self, remark: str) -> str:

@@ -20,13 +20,13 @@ MOST_SAMPLES = 2_000_000_000
 
 
 def _read_some(paths: list[Path], failed: list[Path]) -> Iterator["np.ndarray"]:
-    from patchcodec.codec.encoder.source import checked_pixels
     from patchcodec.files.read import read_image
+    from patchcodec.planes import checked_picture
 
     samples = 0
     for path in paths[:MOST_FILES]:
         try:
-            pixels = checked_pixels(read_image(path).pixels, None)
+            pixels = checked_picture(read_image(path).pixels)
         except (PatchcodecError, OSError) as error:
             failed.append(path)
             click.echo(printable(f"Error: {path}: {describe(error).removeprefix(f'{path}: ')}"), err=True)

@@ -11,7 +11,7 @@ from patchcodec.batch.engines import Threads
 from patchcodec.batch.loop import attempt_all
 from patchcodec.batch.models import read_model
 from patchcodec.batch.outcome import Outcome
-from patchcodec.batch.pairs import Pairs, pair
+from patchcodec.batch.pairs import UNLISTED, Pairs, pair
 from patchcodec.cli.common import check_paths, one_line_errors
 from patchcodec.cli.converting import (
     ending_on_interrupt,
@@ -23,7 +23,13 @@ from patchcodec.cli.progress import Console, Worst, errors_in_words
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import counted
 
-_FAULTS = {"damaged": "damaged", "missing model": "missing a model", "failed": "impossible to check"}
+_FAULTS = {
+    "damaged": "damaged",
+    "gone": "gone from the archive",
+    "missing model": "missing a model",
+    "unconfirmed": "impossible to confirm",
+    "failed": "impossible to check",
+}
 
 
 @click.command("verify")
@@ -52,8 +58,9 @@ def command(
 ) -> None:
     """Check that an archive is sound and holds all of its originals.
 
-    Every .pca file is decoded, and nothing is written. The last line gives the answer, and the exit
-    status is 1 if that is no.
+    Every file is checked against the manifest, and every .pca file is decoded. With --against, what would
+    be restored is compared with each original. The last line gives the answer, and the exit status is 1 if
+    that is no.
     """
     from patchcodec.batch.verify import Verifier
 
@@ -61,7 +68,11 @@ def command(
     pairs = pair(archives, against)
     if against and not pairs.originals:  # as with a disk that is not mounted
         raise PatchcodecError(f"found no originals in {', '.join(against)}")
-    if not against and not pairs.left_out and all(check.is_copy for check in pairs.checks):
+    if (
+        not against
+        and not pairs.left_out
+        and all(check.is_copy and not check.sha256 for check in pairs.checks)
+    ):
         raise PatchcodecError("found nothing to verify")
     engine = Threads(threads, sum(not check.is_copy for check in pairs.checks))
     verifier = Verifier(engine, read_model(Path(model)) if model else None, max_pixels)
@@ -86,13 +97,13 @@ class _Findings(Console):
 
     def report(self, outcome: Outcome) -> None:
         self._counts[outcome.status] += 1
+        self._counts["unlisted"] += outcome.reason == UNLISTED
         self._named.add(outcome.target or outcome.source)
         if outcome.status == "sound" and outcome.target:
             is_same = outcome.details["same_bytes"]
             self._held[outcome.target] = (
                 "byte for byte" if is_same else "lossy" if outcome.lossy else "with exact pixels"
             )
-            self._counts["guessed"] += outcome.details.get("by_likeness", False)
             self._worst.see(outcome.target, outcome.details)
             self._with_losses.update([outcome.target] if outcome.notes else [])
         if self._as_json:
@@ -104,10 +115,14 @@ class _Findings(Console):
         lines = [f"Lost: {outcome.target}: {', '.join(outcome.notes)}"] if outcome.notes else []
         if outcome.status == "sound":
             is_shown = outcome.lossy and not self._quiet and not self._as_json
-            return [f"Sound: {outcome.source}: {errors_in_words(outcome.details)}"] * bool(is_shown) + lines
+            return (
+                [f"Sound: {outcome.source}: {errors_in_words(outcome.details)}", *lines]
+                if is_shown
+                else lines
+            )
         if outcome.status == "skipped":
-            return []
-        keep = f"; keep {outcome.target}" if outcome.target and outcome.status in _FAULTS else ""
+            return [] if outcome.reason == UNLISTED else [f"Not archived: {outcome.source}: {outcome.reason}"]
+        keep = f"; keep {outcome.target}" if outcome.target else ""
         return [f"{outcome.status.capitalize()}: {outcome.source}: {outcome.reason}{keep}", *lines]
 
     def finish(self) -> bool:
@@ -124,29 +139,27 @@ class _Findings(Console):
             faults.insert(
                 0, f"{absent} of {counted(len(originals), 'original')} {_verb(absent)} not in the archive"
             )
-        line = (
-            f"No: {', and '.join(faults)}.{' Keep the originals.' * bool(originals)}"
-            if faults
-            else self._yes()
-        )
-        self.say(line, err=self._as_json)
+        advice = " Keep the originals." if originals else ""
+        self.say(f"No: {', and '.join(faults)}.{advice}" if faults else self._yes(), err=self._as_json)
         return not faults
 
     def _yes(self) -> str:
         if not self._pairs.originals:
-            files = counted(self._counts["sound"], "file")
+            files, unlisted = counted(self._counts["sound"], "file"), self._counts["unlisted"]
+            if unlisted:
+                return f"Yes: what can be checked is sound ({files}). No manifest lists the other {unlisted}."
             return f"Yes: everything is sound ({files}). To learn whether all is there, give --against."
-        ways = ", ".join(f"{count} {way}" for way, count in sorted(Counter(self._held.values()).items()))
-        line = f"Yes: everything is there ({counted(len(self._held), 'original')}: {ways})"
-        line += f"; {self._worst}." if str(self._worst) else "."
-        if self._counts["guessed"]:
-            line += f" {self._counts['guessed']} matched only by likeness, which can miss a slight edit."
+        ways = Counter(self._held.values())
+        listed = ", ".join(f"{count} {way}" for way, count in sorted(ways.items()))
+        sentences = [f"Yes: everything is there ({counted(len(self._held), 'original')}: {listed})."]
+        if lossy := ways["lossy"]:
+            worst = f"; {self._worst}" if str(self._worst) else ""
+            sentences.append(f"{_are(lossy, 'file')} lossy, and will not come back exactly{worst}.")
         if self._with_losses:
-            line += f" But {len(self._with_losses)} lost metadata."
-        return (
-            line
-            + " The archive lies among the originals, so do not delete their folder." * self._pairs.is_inside
-        )
+            sentences.append(f"{len(self._with_losses)} lost metadata, as --strip asked.")
+        if self._pairs.is_inside:
+            sentences.append("The archive lies among the originals, so do not delete their folder.")
+        return " ".join(sentences)
 
 
 def _verb(count: int) -> str:

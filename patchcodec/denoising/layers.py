@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from patchcodec.analysis.inpainting import fill_smoothly
+from patchcodec.analysis.sampling import sample_squares
 from patchcodec.denoising.noise import BLURRED, Noise
 from patchcodec.denoising.variance import Curve
-from patchcodec.values.masks import fill_smoothly
-from patchcodec.values.sampling import sample_squares
 
 UNLIKE = 4
 MONOCHROME = 0.25  # the most colour, as a share of the grain; a camera's blotches alone come to more

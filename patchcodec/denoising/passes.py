@@ -30,7 +30,7 @@ class Pass(NamedTuple):
     spares_points: bool = False
 
 
-class Part(NamedTuple):
+class Region(NamedTuple):
     """Samples that are a picture of their own, and the passes that find their noise."""
 
     samples: Layer
@@ -58,7 +58,7 @@ class Part(NamedTuple):
         samples.subtract(self.samples, bands, self.unit * min(strength, 1), target, nodata)
 
 
-def find_noise(parts: list[Part], settings: Settings) -> list[np.ndarray]:
+def find_noise(parts: list[Region], settings: Settings) -> list[np.ndarray]:
     """What to take from each part, in its unit."""
     found: list[np.ndarray] = [np.zeros(part.samples.colours.shape, part.found_type) for part in parts]
 

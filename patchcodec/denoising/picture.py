@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.channels import colour_count
+from patchcodec.analysis import mosaic
+from patchcodec.analysis.labels import is_labels
+from patchcodec.analysis.validity import hidden_samples, nodata_mask
 from patchcodec.denoising import layers, points, samples, tiles
 from patchcodec.denoising.faults.repair import repaired
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.network.efforts import Finder
 from patchcodec.denoising.noise import Noise
-from patchcodec.denoising.passes import Part, Pass, find_noise
+from patchcodec.denoising.passes import Pass, Region, find_noise
 from patchcodec.denoising.planes import FARTHEST, to_planes
 from patchcodec.denoising.settings import Denoised, Settings
 from patchcodec.denoising.survey import survey
 from patchcodec.errors import PatchcodecError
-from patchcodec.values import mosaic
-from patchcodec.values.hidden import fill_beside, is_mask, missing
-from patchcodec.values.masks import nodata_mask
+from patchcodec.format.channels import colour_count
+from patchcodec.format.decoder.values import SITES
 
 NOTICEABLE = 0.15  # of sigma; where the network finds less, the reading was of texture
 ROUNDING = 0.5  # counts; whole numbers cannot lose noise as weak as this
@@ -58,7 +59,7 @@ def clean(
     sources = _sources(pixels, valid, nodata, alpha, None if plain or is_textbook else settings)
     parts, readings = [], []
     for source in sources:
-        parts.append(part := Part(source.sound if source.is_repaired else source.given, []))
+        parts.append(part := Region(source.sound if source.is_repaired else source.given, []))
         if settings.components is not None:
             part.passes.extend(_textbook_passes(source.sound, settings.components))
             continue
@@ -88,7 +89,7 @@ def measurement(pixels: np.ndarray, nodata: float | None) -> Noise:
 
 def _is_label_mask(pixels: np.ndarray, nodata: float | None) -> bool:
     channels = np.atleast_3d(np.asarray(pixels))
-    return channels.shape[2] == 1 and is_mask(channels[..., 0], nodata_mask(channels[..., 0], nodata))
+    return channels.shape[2] == 1 and is_labels(channels[..., 0], nodata_mask(channels[..., 0], nodata))
 
 
 def _sources(
@@ -98,10 +99,11 @@ def _sources(
     channels = np.atleast_3d(np.asarray(pixels))
     count = colour_count(channels.shape[2])
     used = channels[..., : count if alpha else None]
-    hidden = _hidden(used, valid, nodata)
+    hidden = hidden_samples(used, nodata, valid, unsigned_markers=not (settings and settings.repair))
+    hidden = None if hidden is None else np.broadcast_to(hidden, used.shape)
     groups: list[list[Index]] = [[np.s_[:, :, :count]]]
     if settings and count == 1 and mosaic.is_mosaic(channels[..., 0]):
-        groups = [[(*site, np.s_[:1]) for site in mosaic.SITES]]
+        groups = [[(*site, np.s_[:1]) for site in SITES]]
     if used.shape[2] > count:
         groups.append([np.s_[:, :, count:]])
 
@@ -123,17 +125,6 @@ def _sources(
         for index, old, new in zip(group, given, sound, strict=True):
             sources.append(_Source(index, old, new, is_asked))
     return sources
-
-
-def _hidden(channels: np.ndarray, valid: np.ndarray | None, nodata: float | None) -> np.ndarray | None:
-    """The samples that are not picture: no-data, constant fill, and what the caller left out."""
-    hidden = missing(channels, nodata)
-    outside = fill_beside(channels, hidden) if valid is None else ~valid
-    if outside is None or not outside.any():
-        return hidden
-    return (
-        np.broadcast_to(outside[..., None], channels.shape) if hidden is None else hidden | outside[..., None]
-    )
 
 
 def _reading(layer: Layer, settings: Settings, noise: Noise | None) -> Noise:

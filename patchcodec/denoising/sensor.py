@@ -12,7 +12,7 @@ from patchcodec.denoising.faults.repair import repaired
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.network.efforts import Finder
 from patchcodec.denoising.noise import Noise, measure, stretches
-from patchcodec.denoising.passes import Part, Pass, find_noise
+from patchcodec.denoising.passes import Pass, Region, find_noise
 from patchcodec.denoising.planes import local_mean, shipped_basis, to_colours, to_planes
 from patchcodec.denoising.settings import Denoised, Settings
 from patchcodec.denoising.tiles import Window
@@ -76,7 +76,7 @@ def clean_counts(counts: np.ndarray, pattern: np.ndarray, settings: Settings) ->
     whole = Layer.of(result[..., None], None)
     even = whole._replace(curve=curve)
     job = Pass(even, finder.find_noise, even.origin(), Noise.white(sigma, 1))
-    part = Part(whole, [job._replace(spares_points=settings.repair is False)])
+    part = Region(whole, [job._replace(spares_points=settings.repair is False)])
     (found,) = find_noise([part], settings)
     part.subtract(found, settings.strength, result[..., None], None)
     return Denoised(result, reading)

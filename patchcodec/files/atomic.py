@@ -2,21 +2,24 @@
 
 import contextlib
 import errno
+import io
 import os
 import re
 import stat
 import sys
+import tempfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, cast
 
 if sys.platform != "win32":
     import fcntl
 
 # A scratch file is named after a checksum of its target, whose own name may be as long as a name can be.
 _SCRATCH = re.compile(r"\.patchcodec-([0-9a-f]{8})-[0-9a-f]{12}\.part")
+_MOST_IN_MEMORY = 2**26
 _OWN_SCRATCH: set[Path] = set()  # that of this process's open drafts
 
 
@@ -50,13 +53,26 @@ def emptied(file: BinaryIO) -> BinaryIO:
     return file
 
 
-class Draft:
+@contextlib.contextmanager
+def scratch_stream(size: int) -> Iterator[BinaryIO]:
+    """For a file of about so many bytes that is only looked at. A large one is a temporary file."""
+    if size <= _MOST_IN_MEMORY:
+        yield io.BytesIO()
+        return
+    with tempfile.NamedTemporaryFile() as named:  # tifffile needs a name
+        yield cast(BinaryIO, named.file)
+
+
+class AtomicFile:
     """A hidden file that `publish` turns into `path`. Whatever goes wrong, a file already there stays whole.
 
     The file takes its date from `like`, and is no more widely readable than that or the file it replaces.
     """
 
-    def __init__(self, path: str | os.PathLike[str], like: os.stat_result | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], like: os.stat_result | None = None, is_copy: bool = False
+    ) -> None:
+        self._widest_mode = 0o777 if is_copy and like else 0o666  # a copied script can still be run
         self._path, self._like, self._old = Path(path), like, _status(Path(path))
         self._target = self._path.resolve() if self._old else self._path  # a link stays
         self._scratch = self._target.with_name(
@@ -82,9 +98,9 @@ class Draft:
         if not self._target.parent.exists():
             self._target.parent.mkdir(parents=True, exist_ok=True)
         limits = [status for status in (self._like, self._old) if status]
-        mode = 0o666
+        mode = self._widest_mode
         for status in limits:
-            mode &= status.st_mode
+            mode &= status.st_mode if status is self._like else status.st_mode | 0o111
         while not (self._file and _hold(self._file, self._scratch)):
             self._file = open(  # noqa: SIM115
                 self._scratch, "xb+", opener=lambda name, flags: os.open(name, flags, mode | 0o600)
@@ -128,6 +144,17 @@ def _hold(file: BinaryIO, scratch: Path) -> bool:
     return scratch.exists()
 
 
+@contextlib.contextmanager
+def appending(path: Path) -> Iterator[BinaryIO]:
+    """A file at its end, which no other run writes meanwhile, even if one has just replaced it."""
+    while True:
+        with path.open("ab+") as file:
+            if _hold(file, path) and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                file.seek(0, os.SEEK_END)
+                yield file
+                return
+
+
 def _limit_readers(descriptor: int, limits: list[os.stat_result]) -> None:
     """The same permission bits admit other people once the file belongs to another group."""
     groups = {status.st_gid for status in limits if (status.st_mode >> 3 ^ status.st_mode) & 0o6}
@@ -154,11 +181,11 @@ def _publish_new(scratch: Path, target: Path) -> None:
 def write_atomic(
     path: str | os.PathLike[str], data: bytes, *, overwrite: bool = True, like: os.stat_result | None = None
 ) -> None:
-    """Write `data` to `path` through a `Draft`, or straight into a device or a pipe."""
+    """Write `data` to `path` through a `AtomicFile`, or straight into a device or a pipe."""
     if is_stream(Path(path)):
         Path(path).write_bytes(data)
         return
-    with Draft(path, like) as draft:
+    with AtomicFile(path, like) as draft:
         try:
             draft.open().write(data)
             draft.publish(overwrite)
@@ -172,7 +199,7 @@ def _discard(scratch: Path) -> None:
     _OWN_SCRATCH.discard(scratch)
 
 
-def discard_drafts() -> None:
+def discard_scratch() -> None:
     """For a process that is about to end without waiting for its threads."""
     for scratch in list(_OWN_SCRATCH):
         _discard(scratch)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import BinaryIO
 
-HEAD_BYTES = 132
+HEAD_BYTES = 348
 RAW = "camera RAW"
 PCA = "PCA"
 DNG = ".dng"  # the one RAW format that we write
@@ -30,7 +30,8 @@ _SIGNATURES = {
     "Photoshop": rb"8BPS\0",
     "OpenEXR (float samples)": rb"v/1\x01",
     "PFM (float samples)": rb"P[Ff]\s+\d",
-    "FITS": rb"SIMPLE  =",
+    "FITS": rb"SIMPLE\s*=",
+    "NIfTI": rb".{344}n[+i]1\0|....n[+i]2\0",
     "Zeiss CZI": rb"ZISRAWFILE",
     "Nikon ND2": rb"\xda\xce\xbe\x0a",
 }
@@ -43,6 +44,7 @@ SUFFIXES = {
     "WebP": (".webp",),
     "AVIF": (".avif",),
     "HEIC": (".heic", ".heif", ".hif"),
+    "JPEG XL": (".jxl",),
     "GIF": (".gif",),
     "BMP": (".bmp",),
     "PNM": (".pnm", ".pgm", ".ppm", ".pbm", ".pam"),
@@ -53,7 +55,7 @@ SUFFIXES = {
         *(".srw", ".x3f"),
     ),
 }
-WRITABLE = ("PNG", "TIFF", "JPEG", "WebP", "AVIF", "PNM")
+WRITABLE = ("PNG", "TIFF", "JPEG", "WebP", "AVIF", "JPEG XL", "PNM")
 READABLE = (*WRITABLE, "HEIC", "GIF", "BMP")
 _BY_SUFFIX = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
 

@@ -31,13 +31,6 @@ def missing_extra(purpose: str, extra: str) -> MissingExtraError:
     return MissingExtraError(f"{purpose} needs an extra: pip install 'patchcodec[{extra}]'")
 
 
-def speaks_of_damage(message: str) -> bool:
-    """Whether an error or a note is about a fault in a file, and not about what we cannot do with it."""
-    return any(
-        words in message for words in ("damage", "cut short", "is empty", "not valid", "not a patchcodec")
-    )
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
@@ -45,4 +38,6 @@ def counted(count: int, noun: str) -> str:
 def gaps_in_words(gaps: Sequence[Sequence[object]]) -> str:
     """Boxes as `--region` takes them."""
     listed = [",".join(map(str, gap[:4])) for gap in gaps[:_MOST_GAPS]]
-    return " ".join(listed) + f" and {len(gaps) - _MOST_GAPS} more" * (len(gaps) > _MOST_GAPS)
+    if len(gaps) > _MOST_GAPS:
+        listed.append(f"and {len(gaps) - _MOST_GAPS} more")
+    return " ".join(listed)

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Self
 
-from patchcodec.codec.container import model
 from patchcodec.files.atomic import write_atomic
+from patchcodec.format import model
 from patchcodec.limits import MAX_MODEL_BYTES
 
 

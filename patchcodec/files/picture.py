@@ -8,7 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.metadata import Metadata, check_metadata_size
+from patchcodec.files.metadata import Metadata
+from patchcodec.limits import check_metadata_size
 
 # A reader calls this with width and height before it allocates. It may refuse, or wait for memory.
 Admit = Callable[[int, int], None]
@@ -27,7 +28,7 @@ class Picture:
     exact: bool = True  # whether `pixels` tells all that the file's samples did
     kind: str = ""  # the format that it was read from, as `kinds` names it
     coding: Coding = field(default_factory=dict)
-    is_complete: bool = True  # False if coding `pixels` would lose data, such as a depth map
+    damage: list[str] = field(default_factory=list)  # signs of it that did not stop the reading
     is_alpha_guessed: bool = False  # the file has a further channel, and does not say what it is
 
     @property

@@ -1,5 +1,6 @@
 """Entries of metadata as a Pillow image's `info`, and back from an image that a program may have edited."""
 
+import re
 from fractions import Fraction
 from typing import Any
 
@@ -14,6 +15,9 @@ from patchcodec.files.metadata.directory import EXIF_POINTER, GPS_POINTER, INTER
 _OTHER_ENTRIES = "patchcodec"  # the key in `info` for the metadata that Pillow has no name for
 # These belong to pixels that the caller may have cropped, resized or converted since.
 _APPENDED, _FOR_THE_MODE = ("tail", "mpf", "turn"), ("sBIT", "bKGD")
+_XMP_LOCATION = re.compile(
+    rb"""\s[\w-]+:GPS\w+\s*=\s*(["']).*?\1|<([\w-]+:GPS\w+)\b.*?</\2>""", re.DOTALL | re.IGNORECASE
+)
 _PNG_TEXT_EXIF = "Raw profile type exif"
 
 
@@ -41,6 +45,9 @@ def metadata_of(image: Image.Image, pixels: np.ndarray) -> Metadata:
     metadata |= blocks_of(stated)
     if "exif" not in image.encoderinfo:
         metadata |= _tiff_fields(image) if image.format == "TIFF" else _edited_exif(image)
+        metadata["exif"] = exif.erased(metadata["exif"], [GPS_POINTER])  # a location is written only if asked
+    if "xmp" not in image.encoderinfo:
+        metadata["xmp"] = _XMP_LOCATION.sub(b"", metadata["xmp"])
     # Pillow gives 1 by 1 for a TIFF that states nothing.
     if (dpi := stated.get("dpi")) and tuple(dpi) != (1, 1):
         x, y = (Fraction(float(n)).limit_denominator(10000) if n > 0 else 0 for n in dpi)
@@ -70,7 +77,7 @@ def _edited_exif(image: Image.Image) -> Metadata:
     fields, block = _fields(now, before), exif.without_prefix(loaded)
     if repr(fields) == repr(_fields(before, before)):  # 0/0 is common, and not equal to itself
         return {"exif": block}
-    return {"exif": maker_note.mended(_packed(fields, now), Directories(block).fields) if fields else b""}
+    return {"exif": maker_note.relocated(_packed(fields, now), Directories(block).fields) if fields else b""}
 
 
 def _tiff_fields(image: Image.Image) -> Metadata:

@@ -2,31 +2,17 @@
 
 import io
 import os
-import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import formats, kinds, samples
-from patchcodec.files.metadata import Metadata, check_metadata_size, tidy
+from patchcodec.files.metadata import Metadata, tidy
 from patchcodec.files.picture import Admit, Picture, raw_file
-from patchcodec.limits import check_pixels
-
-_UNSUPPORTED = r"(?i)unsupported|not (supported|implemented)"  # how libraries say that a file is beyond them
-
-
-class Description(NamedTuple):
-    kind: str
-    width: int
-    height: int
-    channels: int
-    depth: int
-    metadata: Metadata
+from patchcodec.limits import check_metadata_size, check_pixels
 
 
 def read_image(path: str | os.PathLike[str], max_pixels: int | None = None) -> Picture:
@@ -45,44 +31,20 @@ def read_image(path: str | os.PathLike[str], max_pixels: int | None = None) -> P
 
 def read_stream(stream: BinaryIO, admit: Admit, suffix: str = "") -> Picture:
     """The same from a stream that can seek. The suffix only helps to tell a RAW file from a TIFF."""
-    picture = _upright(stream, suffix, lambda format: format.read(stream, admit))
-    picture.pixels = np.require(samples.packed(picture.pixels), requirements="W")
-    return picture
+    kind = readable_kind(stream, suffix)
+    with formats.reading(kind):
+        return finished(formats.module_for(kind).read(stream, admit), kind)
 
 
-def describe(stream: BinaryIO, max_pixels: int | None = None) -> Description:
+def metadata_in(stream: BinaryIO, max_pixels: int | None = None) -> Metadata:
     """What `read_stream` would give. A JPEG's pixels are not decoded for it."""
-
-    def outline(format: ModuleType) -> Picture:
-        if hasattr(format, "outline"):
-            return format.outline(stream)
-        return format.read(stream, lambda width, height: check_pixels(width, height, max_pixels))
-
-    picture = _upright(stream, "", outline)
-    height, width = picture.pixels.shape[:2]
-    return Description(
-        picture.kind, width, height, picture.channels, 8 * picture.pixels.itemsize, picture.metadata
-    )
+    if readable_kind(stream, "") != "JPEG":
+        return read_stream(stream, lambda width, height: check_pixels(width, height, max_pixels)).metadata
+    with formats.reading("JPEG"):
+        return _upright(formats.module_for("JPEG").outline(stream)).metadata
 
 
-def _upright(stream: BinaryIO, suffix: str, reader: Callable[[ModuleType], Picture]) -> Picture:
-    kind = _readable_kind(stream.read(kinds.HEAD_BYTES), suffix)
-    stream.seek(0)
-    format = formats.module_for(kind)
-    try:
-        picture = reader(format)
-    except (PatchcodecError, MemoryError):
-        raise
-    # Each library has exceptions of its own for a bad file, and stumbles into others.
-    except Exception as error:
-        is_sound = isinstance(error, NotImplementedError) or re.search(_UNSUPPORTED, str(error))
-        cause = "of a kind that is not supported" if is_sound else "damaged or cut short"
-        raise PatchcodecError(f"this {kind} file is {cause} ({error})") from error
-    if not picture.pixels.size:
-        raise PatchcodecError(f"this {kind} file has no pixels")
-    picture.kind = kind
-    if picture.pixels.shape[2:] == (1,):
-        picture.pixels = picture.pixels[..., 0]
+def _upright(picture: Picture) -> Picture:
     if picture.metadata:
         from patchcodec.files.metadata import edits
 
@@ -92,14 +54,26 @@ def _upright(stream: BinaryIO, suffix: str, reader: Callable[[ModuleType], Pictu
     return picture
 
 
-def _readable_kind(head: bytes, suffix: str) -> str:
-    kind = kinds.kind_of_bytes(head)
+def finished(picture: Picture, kind: str) -> Picture:
+    """What every format's picture goes through."""
+    if not picture.pixels.size:
+        raise PatchcodecError(f"this {kind} file has no pixels")
+    picture.kind = kind
+    if picture.pixels.shape[2:] == (1,):
+        picture.pixels = picture.pixels[..., 0]
+    picture.pixels = np.require(samples.packed(_upright(picture).pixels), requirements="W")
+    return picture
+
+
+def readable_kind(stream: BinaryIO, suffix: str) -> str:
+    """The stream is left at its start."""
+    kind = kinds.kind_of_stream(stream)
     if kind == kinds.RAW or (kind in (None, "TIFF") and kinds.kind_of_suffix(suffix) == kinds.RAW):
         raise raw_file()
     if kind == kinds.PCA:
         raise PatchcodecError("this is already a .pca file; decode it first")
     if kind is None:
-        raise PatchcodecError("not an image, or its start is damaged" if head else "the file is empty")
+        raise DamagedError("not an image, or its start is damaged" if stream.read(1) else "the file is empty")
     if kind not in kinds.READABLE:
         raise PatchcodecError(f"{kind} files are not supported; convert it to PNG or TIFF first")
     return kind

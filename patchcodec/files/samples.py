@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 
 from patchcodec.files.picture import Picture
+from patchcodec.format.channels import colour_count
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -113,6 +114,22 @@ def srgb_profile() -> bytes:
     profile = bytearray(imagecodecs.cms_profile("srgb"))
     profile[_ICC_DATE] = np.array([2000, 1, 1, 0, 0, 0], ">u2").tobytes()  # so that runs agree
     return bytes(profile)
+
+
+def to_srgb(picture: Picture, kind: str) -> None:
+    """For a format that we can write only as sRGB. Samples whose profile is sRGB's stay as they are."""
+    profile, count = picture.metadata.get("icc", b""), colour_count(picture.channels)
+    if profile[_ICC_SPACE] != b"RGB " or count != 3:
+        return
+
+    def converted(colour: np.ndarray) -> np.ndarray:
+        return imagecodecs.cms_transform(packed(colour), profile, srgb_profile(), colorspace="rgb")
+
+    del picture.metadata["icc"]
+    trial = np.moveaxis(np.indices((6, 6, 6), np.uint8) * np.uint8(51), 0, -1).reshape(6, -1, 3)
+    if np.abs(converted(trial).astype(int) - trial).max() > 1:
+        picture.pixels = np.dstack([converted(picture.pixels[..., :count]), picture.pixels[..., count:]])
+        picture.notes.append(f"the colours were converted to sRGB for {kind}")
 
 
 def convert_cmyk(picture: Picture) -> None:

@@ -1,16 +1,18 @@
 """Writing a picture in any supported format, and naming what that format cannot hold."""
 
 import struct
+from typing import BinaryIO
 
 import numpy as np
 
 from patchcodec.errors import PatchcodecError
-from patchcodec.files import formats, kinds, origin, samples
+from patchcodec.files import formats, kinds, samples
 from patchcodec.files.formats.quality import USUAL
 from patchcodec.files.metadata import Metadata, tidy
 from patchcodec.files.picture import Coding, Picture
+from patchcodec.format.tiff import WHOLE_FILE
 
-LOSSY_KINDS = ("JPEG", "WebP", "AVIF", "HEIC", "GIF")
+_LOSSY_KINDS = ("JPEG", "WebP", "AVIF", "HEIC", "GIF")
 
 _NAMES = {
     "icc": "the colour profile (ICC)",
@@ -40,28 +42,17 @@ _SRGB_CHUNKS = {
 
 
 def image_bytes(
-    picture: Picture,
-    suffix: str,
-    quality: float | None = None,
-    *,
-    as_original: bool = False,
-    coding: Coding | None = None,
-    threads: int = 1,
+    picture: Picture, suffix: str, coding: Coding | None = None, threads: int = 1
 ) -> tuple[bytes, list[str]]:
     """The file for `picture` in the format that `suffix` stands for, and notes on what it leaves out.
 
-    `quality`, from 0 to 100, is that of a lossy format. With `as_original`, the format and its settings
-    are those that the picture's metadata gives for its source. Otherwise `coding` may state settings.
+    With no suffix, the format is the picture's own.
     """
-    kind, coding = (
-        origin.parse(picture.metadata) if as_original else (_writable_kind(suffix), dict(coding or {}))
-    )
-    if quality is not None:
-        coding["quality"] = str(round(quality))
+    kind, coding = _writable_kind(suffix) if suffix else picture.kind, dict(coding or {})
     if picture.pixels.dtype not in (np.uint8, np.uint16) and kind != "TIFF":
         raise PatchcodecError(f"{kind} cannot hold {picture.pixels.dtype} samples; write TIFF")
     pixels = picture.pixels[..., 0] if picture.pixels.shape[2:] == (1,) else picture.pixels
-    working = Picture(pixels, tidy(picture.metadata | {origin.ENTRY: b""}), coding=coding)
+    working = Picture(pixels, tidy(picture.metadata | dict.fromkeys(WHOLE_FILE, b"")), coding=coding)
     writer = formats.module_for(kind).write
     try:
         if working.metadata:
@@ -78,8 +69,17 @@ def image_bytes(
     return data, working.notes
 
 
+def is_lossy(kind: str | None, coding: Coding) -> bool:
+    """Whether writing with these settings may change samples."""
+    if kind in _LOSSY_KINDS:
+        return "lossless" not in coding or "quality" in coding
+    return "rate" in coding or (kind == "JPEG XL" and "quality" in coding)
+
+
 def no_worse_coding(picture: Picture) -> Coding:
     """Settings for the picture's own format that lose no more than its source's did, or the usual ones do."""
+    if picture.kind == "JPEG XL" and "rate" in picture.coding:
+        return {"quality": str(USUAL)}
     coding: Coding = {name: picture.coding[name] for name in ("lossless", "bits") if name in picture.coding}
     if picture.kind != "JPEG" or "lossless" in coding:
         return coding
@@ -88,17 +88,21 @@ def no_worse_coding(picture: Picture) -> Coding:
     return coding | tables.finer_of(picture.coding, USUAL)
 
 
-def stripped_file(data: bytes) -> bytes | None:
+def stripped_file(stream: BinaryIO, kind: str) -> bytes | None:
     """A readable file without its private data, and with its coded pixels untouched; None if we cannot."""
-    kind = kinds.kind_of_bytes(data[: kinds.HEAD_BYTES])
-    strip = getattr(formats.module_for(kind), "stripped", None) if kind else None
-    return strip(data) if strip else None
+    if not (strip := getattr(formats.module_for(kind), "stripped", None)):
+        return None
+    stream.seek(0)
+    data: bytes | None = strip(stream.read())
+    return data
 
 
 def _writable_kind(suffix: str) -> str:
     kind = kinds.kind_of_suffix(suffix)
     if kind is None or kind not in kinds.WRITABLE:
-        raise PatchcodecError(f"cannot write {suffix} files; use .png, .tif, .jpg, .webp, .avif or .pnm")
+        raise PatchcodecError(
+            f"cannot write {suffix} files; use .png, .tif, .jpg, .webp, .avif, .jxl or .pnm"
+        )
     return kind
 
 

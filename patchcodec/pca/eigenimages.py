@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.pca.estimator import PCA
 
 DEFAULT_COMPONENTS = {"subspace": 10, "weights": 50}
@@ -137,7 +137,7 @@ class Classifier:
             *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # the archive
             *(LookupError, ValueError, TypeError, AttributeError, MemoryError),  # the arrays in it
         ) as error:
-            raise PatchcodecError("not an eigenimage model, or damaged") from error
+            raise DamagedError("not an eigenimage model, or damaged") from error
         raise PatchcodecError("the model is over the limit of 2 GiB")
 
     @classmethod

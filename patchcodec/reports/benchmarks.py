@@ -9,8 +9,8 @@ from patchcodec.reports.codecs import coders
 from patchcodec.reports.codecs.bench import crops_at_equal_size, measure_codecs
 from patchcodec.reports.codecs.curves import read_curves
 from patchcodec.reports.codecs.page import write_codec_page
-from patchcodec.reports.common.entrants import Choice, choose
 from patchcodec.reports.common.journal import Journal
+from patchcodec.reports.common.methods import Choice, choose
 from patchcodec.reports.common.page import claim_folder
 from patchcodec.reports.common.samples import named_images
 from patchcodec.reports.common.trial import Results, Trial, comparable, grouped, spread

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.cluster.vq
 
-from patchcodec.codec.container.layout import CELL, OCTAVE, context_length
-from patchcodec.codec.encoder import units
-from patchcodec.codec.frozen.patches.packing import transposed_context, transposed_patch
+from patchcodec.encoder import units
+from patchcodec.format.decoder.patches.packing import transposed_context, transposed_patch
+from patchcodec.format.layout import CELL, OCTAVE, context_length
 from patchcodec.pca.solvers import principal_axes
 from patchcodec.training.parameters import Parameters
 from patchcodec.training.samples import Samples

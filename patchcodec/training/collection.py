@@ -11,18 +11,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from patchcodec.api import decode, encode
-from patchcodec.channels import colour_count
-from patchcodec.codec.container.image import Colour
-from patchcodec.codec.container.layout import SIZES
-from patchcodec.codec.container.model import Model, default_model
-from patchcodec.codec.container.shapes import filter_layers
-from patchcodec.codec.encoder.colour import measure_colour
-from patchcodec.codec.encoder.search.nodes import Breadth
-from patchcodec.codec.encoder.search.tuning import tune_for
-from patchcodec.codec.encoder.source import checked_pixels
 from patchcodec.defaults import DEFAULT_QUALITY
+from patchcodec.encoder.colour import measure_colour
+from patchcodec.encoder.search.nodes import Breadth
+from patchcodec.encoder.search.tuning import tune_for
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.model_file import Model as ModelFile
+from patchcodec.format.channels import colour_count
+from patchcodec.format.image import Colour
+from patchcodec.format.layout import SIZES
+from patchcodec.format.model import Model, default_model
+from patchcodec.format.shapes import filter_layers
+from patchcodec.planes import checked_picture
 from patchcodec.threads import Progress, run_jobs, thread_count
 from patchcodec.training.classes import RunningClasses
 from patchcodec.training.filter_examples import filter_example
@@ -194,7 +194,7 @@ def adapt(
     )
     learnt, aside = _Reservoir(KEPT_SAMPLES, random), _Reservoir(KEPT_SAMPLES // 8, random)
     for index, image in enumerate(images):
-        pixels = np.atleast_3d(checked_pixels(image, None))
+        pixels = np.atleast_3d(checked_picture(image))
         (aside if index % HELD_ASIDE == 1 else learnt).offer(pixels[..., : colour_count(pixels.shape[2])])
     if not aside.images:
         raise PatchcodecError("training needs at least two images: one to learn from, and one to test on")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from patchcodec.codec.encoder.search.tuning import TUNES, Tune
+from patchcodec.encoder.search.tuning import TUNES, Tune
 from patchcodec.training.rounds import Exercise
 
 CROP = 288

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from patchcodec.codec.container.layout import FILTER_INPUTS, PLANES
-from patchcodec.codec.container.model import Model
-from patchcodec.codec.encoder.search.tuning import EFFORTS
-from patchcodec.codec.frozen.patches.filter_input import SQUARE_SAMPLES, Decoded, read_squares
-from patchcodec.codec.frozen.patches.layer import as_decoded
+from patchcodec.encoder.search.tuning import EFFORTS
+from patchcodec.format.decoder.patches.filter_input import SQUARE_SAMPLES, Decoded, read_squares
+from patchcodec.format.decoder.patches.layer import as_decoded
+from patchcodec.format.layout import FILTER_INPUTS, PLANES
+from patchcodec.format.model import Model
 from patchcodec.kernels.jit import kernel
 from patchcodec.training.rounds import Exercise
 
@@ -28,7 +28,7 @@ def _squares(tile: Decoded) -> np.ndarray:
 
 
 def filter_example(model: Model, exercise: Exercise) -> np.ndarray:
-    """Per square: the filter's inputs, then the errors that it should mend."""
+    """Per square: the filter's inputs, then the errors that it should repair."""
     source, tile = exercise.search(model, EFFORTS[4]._replace(copy_tries=0))
     decoded = as_decoded(tile)
     errors = _squares(decoded._replace(planes=source - tile.planes))[..., :SQUARE_SAMPLES]

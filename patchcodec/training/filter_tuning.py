@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from patchcodec.codec.container.layout import FILTER_INPUTS
-from patchcodec.codec.encoder.units import MATRIX_UNIT
-from patchcodec.codec.frozen.patches.filter_input import SQUARE_SAMPLES
+from patchcodec.encoder.units import MATRIX_UNIT
+from patchcodec.format.decoder.patches.filter_input import SQUARE_SAMPLES
+from patchcodec.format.layout import FILTER_INPUTS
 from patchcodec.training.filter_examples import ERROR_FLOOR, ignore_brightness
 from patchcodec.training.networks import Descent
 
@@ -28,8 +28,8 @@ def gradients(layers: Sequence[np.ndarray], inputs: np.ndarray, errors: np.ndarr
         sums = (taken[-1][0] @ layer.reshape(len(layer), -1).T).reshape(*windows.shape[:2], -1)
         values = np.maximum(sums, 0)
     reach, slope = (len(inputs) - len(sums)) // 2, np.zeros_like(sums)
-    mended = errors.shape[2]
-    slope[..., :mended] = sums[..., :mended] - errors[reach:, reach:][: sums.shape[0], : sums.shape[1]]
+    planes = errors.shape[2]
+    slope[..., :planes] = sums[..., :planes] - errors[reach:, reach:][: sums.shape[0], : sums.shape[1]]
     found = []
     for layer, (windows, values) in zip(layers[::-1], taken[::-1], strict=True):
         found.append((slope.reshape(-1, len(layer)).T @ windows).reshape(layer.shape))

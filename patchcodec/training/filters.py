@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from patchcodec.codec.container import layout
-from patchcodec.codec.container.layout import FILTER_INPUTS, PLANES
-from patchcodec.codec.container.model import Model
-from patchcodec.codec.encoder.units import MATRIX_UNIT
-from patchcodec.codec.frozen.patches.filter_input import SQUARE_SAMPLES
+from patchcodec.encoder.units import MATRIX_UNIT
+from patchcodec.format import layout
+from patchcodec.format.decoder.patches.filter_input import SQUARE_SAMPLES
+from patchcodec.format.layout import FILTER_INPUTS, PLANES
+from patchcodec.format.model import Model
 from patchcodec.threads import run_jobs
 from patchcodec.training.filter_examples import ERROR_FLOOR, filter_example, ignore_brightness
 from patchcodec.training.rounds import Exercise

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.codec.container import layout
-from patchcodec.codec.container.layout import BINS, BINS_PER_OCTAVE, MEMORY, OCTAVE
-from patchcodec.codec.encoder import units
-from patchcodec.codec.frozen.patches.coefficients import (
+from patchcodec.encoder import units
+from patchcodec.format import layout
+from patchcodec.format.decoder.patches.coefficients import (
     ESCAPE,
     UNCODED_BITS,
     amplitude_of,
@@ -17,6 +16,7 @@ from patchcodec.codec.frozen.patches.coefficients import (
     next_trellis,
     table_group,
 )
+from patchcodec.format.layout import BINS, BINS_PER_OCTAVE, MEMORY, OCTAVE
 from patchcodec.kernels.jit import inline, kernel, wide
 from patchcodec.kernels.simd import Lanes, full, load, store, total, where
 from patchcodec.training.samples import Samples

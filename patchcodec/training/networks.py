@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.codec.container.layout import OCTAVE
+from patchcodec.format.layout import OCTAVE
 from patchcodec.kernels.jit import kernel
 from patchcodec.pca.solvers import principal_axes
 from patchcodec.training.classes import in_steps

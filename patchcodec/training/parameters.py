@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from patchcodec.codec.container.layout import CERTAIN
-from patchcodec.codec.container.model import Model
-from patchcodec.codec.encoder import units
+from patchcodec.encoder import units
+from patchcodec.format.layout import CERTAIN
+from patchcodec.format.model import Model
 
 Parameters = dict[str, np.ndarray]
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.codec.container.layout import MEMORY, OCTAVE, SIDE_FEATURES, SIZES, context_length
-from patchcodec.codec.container.model import Model
-from patchcodec.codec.encoder import units
-from patchcodec.codec.encoder.search.nodes import Breadth, start_search
-from patchcodec.codec.frozen.patches import tile as fields
-from patchcodec.codec.frozen.patches.packing import pack, start_tile
+from patchcodec.encoder import units
+from patchcodec.encoder.search.nodes import Breadth, start_search
+from patchcodec.format.decoder.patches import tile as fields
+from patchcodec.format.decoder.patches.packing import pack, start_tile
+from patchcodec.format.layout import MEMORY, OCTAVE, SIDE_FEATURES, SIZES, context_length
+from patchcodec.format.model import Model
 from patchcodec.threads import run_jobs
 from patchcodec.training import classes
 from patchcodec.training.classes import RunningClasses

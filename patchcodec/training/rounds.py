@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.codec.container.image import Colour, Steps
-from patchcodec.codec.container.layout import LEVELS, SIZES
-from patchcodec.codec.container.model import Model
-from patchcodec.codec.encoder.colour import measure_colour, to_planes
-from patchcodec.codec.encoder.search.nodes import Breadth, start_search
-from patchcodec.codec.encoder.search.tuning import Tune, choose_patches, steps_for
-from patchcodec.codec.frozen.patches.tile import Tile
+from patchcodec.encoder.colour import measure_colour, to_planes
+from patchcodec.encoder.search.nodes import Breadth, start_search
+from patchcodec.encoder.search.tuning import Tune, choose_patches, steps_for
+from patchcodec.format.decoder.patches.tile import Tile
+from patchcodec.format.image import Colour, Steps
+from patchcodec.format.layout import LEVELS, SIZES
+from patchcodec.format.model import Model
 from patchcodec.threads import run_jobs
 from patchcodec.training.memory import Tally
 from patchcodec.training.networks import Schedule, fit_prior, fit_scout

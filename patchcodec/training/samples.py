@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.codec.container.layout import CELL, OCTAVE, SIDE_FEATURES, SIZES, context_length
-from patchcodec.codec.encoder.search.nodes import take_patch
-from patchcodec.codec.encoder.search.trellis import Search
-from patchcodec.codec.frozen.patches import tile as fields
-from patchcodec.codec.frozen.patches.context import context_order, observe
-from patchcodec.codec.frozen.patches.tile import CELL_MARGIN, Node, Tile, block_node, first_amplitude
+from patchcodec.encoder.search.nodes import take_patch
+from patchcodec.encoder.search.trellis import Search
+from patchcodec.format.decoder.patches import tile as fields
+from patchcodec.format.decoder.patches.context import context_order, observe
+from patchcodec.format.decoder.patches.tile import CELL_MARGIN, Node, Tile, block_node, first_amplitude
+from patchcodec.format.layout import CELL, OCTAVE, SIDE_FEATURES, SIZES, context_length
 from patchcodec.kernels.jit import kernel
 
 SPLIT = -1  # the class of a node that is not a patch

@@ -1,5 +1,6 @@
 """The files that the viewer may show, and their pixels, tile by tile."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Sequence
@@ -11,16 +12,17 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from patchcodec import arrays
-from patchcodec.codec.stack_reading import StandIn, chosen_series
 from patchcodec.errors import PatchcodecError
-from patchcodec.files import kinds, pca
+from patchcodec.files import kinds
+from patchcodec.files.dataset import read_dataset
 from patchcodec.files.find import walk
 from patchcodec.files.metadata import Metadata, catalogue
 from patchcodec.files.picture import Picture, SeveralPictures
-from patchcodec.files.read import describe, read_stream
-from patchcodec.files.stacks.read import read_stack
+from patchcodec.files.read import metadata_in
 from patchcodec.limits import check_pixels
-from patchcodec.values.fitting import fit_within
+from patchcodec.reader import Decoding, open_file
+from patchcodec.reader.kept import SourceStack
+from patchcodec.resizing import fit_within
 
 THUMBNAIL_SIDE = 256  # what a file's preview serves
 USUAL_TILE, LEAST_TILE = 768, 512
@@ -65,9 +67,8 @@ class Library:
         path = self.path(number)
         with path.open("rb") as stream:
             kind = kinds.kind_of_stream(stream)
-            if kind == kinds.PCA and not pca.is_stack(pca.head_of(stream)):
-                metadata = pca.metadata_of(stream)
-                return Picture(arrays.imread(path, fit=THUMBNAIL_SIDE, threads=1), metadata)
+            if kind == kinds.PCA and not (file := open_file(stream)).is_stack:
+                return Picture(arrays.imread(path, fit=THUMBNAIL_SIDE, threads=1), file.metadata())
             if kind == "JPEG" and (small := _draft(stream)):
                 return small
         opened = Opened(path, 0)
@@ -82,9 +83,7 @@ def _is_shown(path: Path) -> bool:
 def _metadata(stream: BinaryIO) -> Metadata:
     try:
         return (
-            pca.metadata_of(stream)
-            if kinds.kind_of_stream(stream) == kinds.PCA
-            else describe(stream).metadata
+            open_file(stream).metadata() if kinds.kind_of_stream(stream) == kinds.PCA else metadata_in(stream)
         )
     except SeveralPictures:
         return {}
@@ -109,20 +108,21 @@ class Opened:
     def __init__(self, path: Path, series: int) -> None:
         self.array: np.ndarray | arrays.LazyArray
         kind = kinds.kind_of_file(path)
-        self.picture = None if kind == kinds.PCA else _ordinary_picture(path, kind)
-        if self.picture:
-            self.array, self.metadata, self.series_count = self.picture.pixels, self.picture.metadata, 1
+        opened = arrays.open(path, series) if kind == kinds.PCA else _source(path, series)
+        self.picture = opened if isinstance(opened, Picture) else None
+        if isinstance(opened, Picture):
+            self.array, self.metadata, self.series_count = opened.pixels, opened.metadata, 1
             self.axes, self.tile_size = "YXS"[: self.array.ndim], USUAL_TILE
         else:
-            open_lazily = arrays.open if kind == kinds.PCA else _tiff_stack
-            self.array = lazy = open_lazily(path, series)
+            self.array = lazy = opened
             self.axes, self.metadata, self.series_count = lazy.axes, lazy.metadata, lazy.series_count
             own = max(lazy.chunks[self.axes.index(letter)] for letter in "YX")
             self.tile_size = own * -(-LEAST_TILE // own) if own <= 2 * USUAL_TILE else USUAL_TILE
         self.height, self.width = (self.array.shape[self.axes.index(letter)] for letter in "YX")
         lengths = dict(zip(self.axes, self.array.shape, strict=True))
         is_colour = lengths.get("S") in (3, 4) or (self.axes == "YXS" and lengths["S"] <= 4)
-        self.sliders = [axis for axis, letter in enumerate(self.axes) if letter not in "YX" + "S" * is_colour]
+        shown = "YXS" if is_colour else "YX"
+        self.sliders = [axis for axis, letter in enumerate(self.axes) if letter not in shown]
         self.levels = (-(-max(self.height, self.width) // self.tile_size) - 1).bit_length() + 1
         self._tiles = cachetools.LRUCache[Any, np.ndarray](CACHED_TILES)
         self._lock = threading.Lock()
@@ -164,25 +164,19 @@ class Opened:
         )
 
 
-def _ordinary_picture(path: Path, kind: str | None) -> Picture | None:
-    """None for a TIFF stack."""
-    with path.open("rb") as stream:
-        try:
-            return read_stream(stream, lambda width, height: check_pixels(width, height, None), path.suffix)
-        except SeveralPictures:
-            if kind != "TIFF":
-                raise
-    return None
-
-
-def _tiff_stack(path: Path, series: int) -> arrays.LazyArray:
-    stream = path.open("rb")
-    try:
-        file = StandIn(read_stack(stream, None, with_metadata=False).sources, {}, is_damaged=False)
-        return arrays.LazyArray.of_stack(file, chosen_series(file, series), stream)
-    except BaseException:
-        stream.close()
-        raise
+def _source(path: Path, series: int) -> Picture | arrays.LazyArray:
+    """A picture is read at once, and a stack as it is shown."""
+    with contextlib.ExitStack() as cleanup:
+        stream = cleanup.enter_context(path.open("rb"))
+        dataset = read_dataset(
+            stream, lambda width, height: check_pixels(width, height, None), None, path.suffix
+        )
+        if dataset.picture:
+            return dataset.picture
+        file = SourceStack(dataset)
+        lazy = arrays.LazyArray(stream, file, file.place_of(series), Decoding(), None)
+        cleanup.pop_all()
+        return lazy
 
 
 def _halved(tile: np.ndarray) -> np.ndarray:

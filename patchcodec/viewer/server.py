@@ -16,11 +16,11 @@ from flask import Blueprint, Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
-from patchcodec.codec.frozen.decoder import checked_region
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import describe, printable
 from patchcodec.files.metadata import catalogue
 from patchcodec.files.picture import Picture
+from patchcodec.format.decoder.tiles import checked_region
 from patchcodec.viewer import display, trials
 from patchcodec.viewer.library import Library, Opened
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from patchcodec import api
-from patchcodec.channels import colour_count
-from patchcodec.codec.container.image import Box
 from patchcodec.denoising import denoise, measure_noise
 from patchcodec.denoising.samples import is_neutral
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.picture import Picture
+from patchcodec.format.channels import colour_count
+from patchcodec.format.image import Box
 from patchcodec.reports.codecs import coders
 from patchcodec.reports.common.metrics import psnr
 
@@ -49,10 +49,10 @@ class Trials:
         if setting == "strength":
             return Result(self._denoised(part, value), {})
         target: dict[str, Any] = {setting: int(value) if setting == "components" else value}
-        data, reached, _ = api.encode_measured(
+        data, report = api.encode_measured(
             part, white=picture.white, nodata=picture.nodata, transparent=picture.is_transparent, **target
         )
-        return Result(api.decode(data), {"bytes": len(data), "psnr": _finite(reached)})
+        return Result(api.decode(data), {"bytes": len(data), "psnr": _finite(report.psnr)})
 
     def peer(self, box: Box, name: str, size: int, is_wanted: Callable[[], bool]) -> Result:
         """Another codec's result at its quality that comes nearest to `size` bytes."""

@@ -1,6 +1,8 @@
 """The Zarr codec, as each of Zarr's two formats wants it. Zarr finds both classes by entry point."""
 
 import asyncio
+import dataclasses
+import inspect
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,11 +10,12 @@ import numpy as np
 
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import missing_extra
-from patchcodec.zarr.chunks import ChunkCoder, check_type, stated_layout
+from patchcodec.zarr.chunks import TARGETS, ChunkCoder, check_type, stated_layout
 
 try:
     import numcodecs
-    from zarr.abc.codec import ArrayBytesCodec
+    from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec
+    from zarr.codecs import ShardingCodec, TransposeCodec
     from zarr.core.array_spec import ArraySpec
     from zarr.core.buffer import Buffer, NDBuffer
     from zarr.registry import register_codec
@@ -22,11 +25,31 @@ except ImportError:
 NAME = "patchcodec"
 
 
+def _filters_beside(codec: object) -> list[Any]:
+    """Zarr does not tell a codec about the others. But those who are setting it up hold the list of all."""
+    frame = inspect.currentframe()
+    filters: list[Any] = []
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith("zarr."):
+            for value in frame.f_locals.values():
+                codecs = value.codecs if isinstance(value, ShardingCodec) else value
+                if isinstance(codecs, tuple | list) and any(_holds(other, codec) for other in codecs):
+                    filters += [other for other in codecs if isinstance(other, ArrayArrayCodec)]
+    return filters
+
+
+def _holds(outer: object, codec: object) -> bool:
+    return outer is codec or (
+        isinstance(outer, ShardingCodec) and any(_holds(one, codec) for one in outer.codecs)
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class PatchCodec(ChunkCoder, ArrayBytesCodec):
-    """For Zarr format 3. Pass it as `serializer=`, with one of `quality`, `psnr`, `max_error` and `lossless`.
+    """For Zarr format 3. Pass it as `serializer=`.
 
-    `model` is a `patchcodec.Model` or the path of one. It is kept in the array's metadata.
+    It takes one of `quality`, `psnr`, `max_error`, `noise_error` and `lossless`. `model` is a
+    `patchcodec.Model` or the path of one. It is kept in the array's metadata.
     """
 
     is_fixed_size = False
@@ -39,8 +62,11 @@ class PatchCodec(ChunkCoder, ArrayBytesCodec):
         return {"name": NAME, "configuration": self.settings()}
 
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
+        """An error in what a filter made of the samples has no bound, so behind one the codec is exact."""
         check_type(array_spec.dtype.to_native_dtype())
-        return self
+        if all(isinstance(codec, TransposeCodec) for codec in _filters_beside(self)):
+            return self
+        return dataclasses.replace(self, **dict.fromkeys(TARGETS), lossless=True)  # type: ignore[arg-type]
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
         raise NotImplementedError  # Zarr's way of saying that it varies
@@ -48,7 +74,9 @@ class PatchCodec(ChunkCoder, ArrayBytesCodec):
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
         chunk = np.asanyarray(chunk_data.as_numpy_array(), chunk_spec.dtype.to_native_dtype())
         chunk = chunk.reshape(chunk_spec.shape)
-        data = await asyncio.to_thread(self.encode_chunk, chunk, chunk_spec.fill_value)
+        fill = chunk_spec.fill_value
+        nodata = float(fill) if fill else None  # 0 is what an array has that states none
+        data = await asyncio.to_thread(self.encode_chunk, chunk, fill, nodata)
         return chunk_spec.prototype.buffer.from_bytes(data)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:

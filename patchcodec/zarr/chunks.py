@@ -12,14 +12,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 import patchcodec
-from patchcodec.codec.container import stack
-from patchcodec.codec.container.chunks import MAGIC, STACK, Reader, read_head
-from patchcodec.codec.encoder.options import Options
-from patchcodec.codec.stack_reading import check_samples
-from patchcodec.errors import PatchcodecError
-from patchcodec.stacks.series import SAMPLE_TYPES
+from patchcodec.defaults import DEFAULT_EFFORT
+from patchcodec.encoder.options import Options
+from patchcodec.errors import DamagedError, PatchcodecError
+from patchcodec.format import stack
+from patchcodec.format.chunks import MAGIC, STACK, Reader, read_head
+from patchcodec.format.series import SAMPLE_TYPES
+from patchcodec.limits import check_samples
+from patchcodec.planes import checked_nodata
 from patchcodec.threads import run_jobs
 
+TARGETS = ("quality", "psnr", "max_error", "noise_error")
 _NUMBER_BYTES = 4
 _DAMAGED = "this Zarr chunk is damaged or cut short"
 
@@ -54,18 +57,19 @@ class ChunkCoder:
     quality: float | None = None
     psnr: float | None = None
     max_error: float | None = None
+    noise_error: float | None = None
     lossless: bool = False
-    effort: int = 4
+    nodata: float | None = None
+    effort: int = DEFAULT_EFFORT
     tune: str = "psnr"
     model: Any = field(default=None, repr=False)  # held as the bytes of its file
 
     def __post_init__(self) -> None:
-        if (
-            sum(target is not None for target in (self.quality, self.psnr, self.max_error)) + self.lossless
-            != 1
-        ):
-            raise PatchcodecError("state exactly one of quality, psnr, max_error and lossless")
-        Options(self.quality, None, self.psnr, self.max_error, self.effort, self.tune)
+        targets: dict[str, Any] = {name: getattr(self, name) for name in TARGETS}
+        if sum(target is not None for target in targets.values()) + self.lossless != 1:
+            raise PatchcodecError(f"state exactly one of {', '.join(TARGETS)} and lossless")
+        Options(**targets, effort=self.effort, tune=self.tune)
+        checked_nodata(self.nodata)
         if isinstance(self.model, str | os.PathLike):
             object.__setattr__(self, "model", patchcodec.Model.load(self.model))
         if not isinstance(self.model, bytes | None):
@@ -82,13 +86,14 @@ class ChunkCoder:
     def settings(self) -> dict[str, Any]:
         """For the array's metadata, which is JSON."""
         model = {"model": base64.b64encode(self.model).decode()} if self.model else {}
-        return self._options() | model
+        options = self._options()
+        if not math.isfinite(options.get("nodata", 0)):  # JSON has no such number, and it is no-data anyway
+            del options["nodata"]
+        return options | model
 
     def _options(self) -> dict[str, Any]:
-        stated = {
-            field.name: getattr(self, field.name)
-            for field in dataclasses.fields(self)
-            if field.name != "model"
+        stated = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | {
+            "model": None
         }
         return {
             name: np.array(value).item()
@@ -100,21 +105,23 @@ class ChunkCoder:
     def _model(self) -> Any:
         return self.model and patchcodec.Model.from_bytes(self.model)
 
-    def encode_chunk(self, chunk: np.ndarray, fill: Any) -> bytes:
+    def encode_chunk(self, chunk: np.ndarray, fill: Any, nodata: float | None = None) -> bytes:
+        """`nodata` is the array's, and counts if the codec states none."""
         dtype = chunk.dtype.newbyteorder("=")
         planes = np.asarray(chunk, dtype).reshape(-1, *_plane_shape(chunk.shape))
         kept, exact, fresh = self._compare(planes, getattr(chunk, "stored", None))
         # A blank plane is exact and on its own, so that it is still the fill value when its turn comes.
         exact |= {number for number in fresh if _is_blank(planes[number])}
-        jobs = [range(number, number + 1) for number in exact] + _runs(
-            fresh - exact, planes.shape[3:] in ((), (3,))
-        )
+        jobs = [range(number, number + 1) for number in exact]
+        jobs += _runs(fresh - exact, may_join=planes.shape[3:] in ((), (3,)))
 
         def encode(run: range) -> _Stored:
             part = planes[run.start : run.stop]
             options: dict[str, Any] = {"lossless": True, "effort": self.effort}
             if run.start not in exact:
-                options = self._options() | {"model": self._model, "valid": _without_padding(part, fill)}
+                options = self._options() | {"model": self._model, "valid": _written(part, fill)}
+                if self.nodata is None and nodata is not None:
+                    options["nodata"] = nodata
             if len(run) > 1:
                 options |= {"axes": "ZYXS"[: part.ndim]} | ({"white": 255} if dtype == np.uint8 else {})
             pixels, threads = part if len(run) > 1 else part[0], None if len(jobs) == 1 else 1
@@ -151,7 +158,7 @@ class ChunkCoder:
         stored, plane = _files_in(data), _plane_shape(shape)
         count = math.prod(shape) // math.prod(plane)
         if _plane_count(stored) != count or any(file.planes.stop > count for file in stored):
-            raise PatchcodecError(_DAMAGED)
+            raise DamagedError(_DAMAGED)
         decoded = self._planes_of(stored, (count, *plane), dtype).reshape(shape).view(_Decoded)
         decoded.stored = stored
         return decoded
@@ -205,8 +212,8 @@ def _files_in(data: bytes) -> list[_Stored]:
             stored.append(_Stored(range(plane := number(), plane + 1), bytes(reader.take(number())), True))
             continue
         file = bytes(reader.take(number()))
-        info = stack.info(file) if STACK in read_head(file).chunks else None
-        count = info.shape[0] if info and info.axes.startswith("Z") else 1
+        series = stack.File(file).header.series[0] if STACK in read_head(file).chunks else None
+        count = series.shape[0] if series and series.axes.startswith("Z") else 1
         stored.append(_Stored(range(first, first := first + count), file))
     return stored
 
@@ -223,13 +230,13 @@ def _is_blank(plane: np.ndarray) -> bool:
     return bool(patterns.min() == patterns.max())
 
 
-def _without_padding(planes: np.ndarray, fill: Any) -> np.ndarray | None:
-    """Where the picture is: Zarr pads a chunk at an array's edge with the fill value."""
-    if (planes[:, -1] != fill).any() and (planes[:, :, -1] != fill).any():
+def _written(planes: np.ndarray, fill: Any) -> np.ndarray | None:
+    """Where the picture is. Zarr puts the fill value past an array's edge, and where nothing was written."""
+    if fill is None:
         return None
     is_written = (planes != fill).any(axis=(0, *range(3, planes.ndim)))
-    rows, columns = (np.logical_or.accumulate(is_written.any(axis)[::-1])[::-1] for axis in (1, 0))
-    return rows[:, None] & columns
+    rows, columns = is_written.any(axis=1), is_written.any(axis=0)
+    return None if rows.all() and columns.all() else rows[:, None] & columns
 
 
 def _plane_shape(chunk_shape: tuple[int, ...]) -> tuple[int, ...]:

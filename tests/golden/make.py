@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 import patchcodec
-from patchcodec.codec.encoder import preview, source
+from patchcodec.encoder import preview, source
 
 HERE = Path(__file__).parent
 HASHES, MODEL = HERE / "hashes.json", HERE / "trained.pcamodel"

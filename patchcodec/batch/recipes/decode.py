@@ -1,126 +1,182 @@
 """A .pca file into an image file."""
 
-from collections.abc import Sequence
+import io
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
 
-import patchcodec
-from patchcodec.batch.recipes.pictures import drop_noisy_copies, written
-from patchcodec.batch.work import ORIGINAL, Product, Work
-from patchcodec.codec.container.chunks import KEPT, Buffer, Head
-from patchcodec.errors import PatchcodecError
-from patchcodec.files import kinds, origin, pca
-from patchcodec.files.messages import gaps_in_words
-from patchcodec.files.picture import Picture
+import numpy as np
 
-_CHANGES = ("region", "fit", "denoise")
+from patchcodec.batch.recipes import common
+from patchcodec.batch.work import ORIGINAL, Product, Work
+from patchcodec.files import kinds, pca
+from patchcodec.files.messages import gaps_in_words
+from patchcodec.files.metadata import Metadata
+from patchcodec.files.picture import Coding, Picture
+from patchcodec.format.tiff import LOOKS, WHOLE_FILE
+from patchcodec.planes import assembled
+from patchcodec.reader import Decoding, StoredFile, open_file
+from patchcodec.reader.selection import Selection
+
+_CHANGES = ("region", "fit", "denoise", "index", "series")
+_AS_GOOD = ("JPEG", "TIFF", "JPEG XL")  # a kept source of these kinds serves as any output of its format
+
+Groups = Iterator[np.ndarray]
+Watch = Callable[[int, Groups], Groups]  # sees each series' planes on their way
 
 
 def make(stream: BinaryIO, work: Work) -> Product:
-    if "salvage" not in work.order.options or not (mended := pca.mended(stream)):
-        return _made(stream, work)
-    product = _made(mended, work)
+    salvage = bool(work.order.options.get("salvage"))
+    trusted = pca.with_trusted_header(stream) if salvage else None
+    product = restore(open_file(pca.checked(trusted or stream), salvage, work.order.max_pixels), work)
+    if not trusted:
+        return product
     product.notes.append("salvaged; the header is damaged, so the metadata or the picture may be wrong")
     return Product(product.lossy or None, product.notes, product.details | {"damaged_header": True})
 
 
-def _made(stream: BinaryIO, work: Work) -> Product:
-    head = pca.head_of(stream)
-    if KEPT in head.chunks and (product := _as_it_was(stream, head, work)):
+def unwatched(_place: int, groups: Groups) -> Groups:
+    return groups
+
+
+def restore(file: StoredFile, work: Work, watch: Watch = unwatched) -> Product:
+    if file.kept and (product := _as_it_was(file, work)):
         return product
-    if pca.is_stack(head):
-        from patchcodec.batch.recipes import stacks
-
-        return stacks.decode(stream, work)
-    data = pca.contents(stream)
-    return _from_source(data, work) if KEPT in head.chunks else _from_tiles(data, head, work)
-
-
-def _as_it_was(stream: BinaryIO, head: Head, work: Work) -> Product | None:
-    """Write a kept source's very bytes, if they are what is asked for."""
-    from patchcodec.codec.container.kept import File
-    from patchcodec.files import kept
-
-    options, suffix = work.order.options, work.order.target_suffix
-    # To code a JPEG again would lose quality for nothing, where it already is what any output is.
-    wants_jpeg = kinds.kind_of_suffix(suffix) == "JPEG" and "quality" not in options
-    wants_stack = pca.is_stack(head) and kinds.kind_of_suffix(suffix or ".tif") == "TIFF"
-    if not (suffix == ORIGINAL or wants_jpeg or wants_stack) or options.keys() & {
-        *_CHANGES,
-        "index",
-        "series",
-    }:
-        return None
-    file = File(pca.contents(stream))
-    if not options.get("salvage"):
-        file.check_whole()
-    if file.fault or (wants_jpeg and kept.kind_of(file) != "JPEG"):
-        return None
-    work.admit(file.shape.width, file.shape.height)
-    source = file.source(work.threads)
-    if wants_jpeg and not kept.is_ordinary_jpeg(source):
-        return None
-    work.output().write(source)
-    facts = {name: value for name, value in file.shape._asdict().items() if value}
-    return Product(False, [], facts | {"kept": kept.kind_of(file)})
-
-
-def _from_tiles(data: Buffer, head: Head, work: Work) -> Product:
-    options = work.order.options
-    header = patchcodec.info(data, salvage=True)  # decoding refuses the damage that concerns it
-    work.admit(*(options["region"][2:] if "region" in options else (header.width, header.height)))
-    picture = Picture(patchcodec.decode(data, model=work.model, **work.keywords()), dict(header.metadata))
-    if work.order.target_suffix == ORIGINAL:
-        picture.metadata[origin.ENTRY] = (pca.label_of(head) or pca.Label()).coding
-    return _finished(picture, work, header.lossless, header.gaps)
-
-
-def _from_source(data: Buffer, work: Work) -> Product:
-    from patchcodec.codec.container.kept import File
-    from patchcodec.files import kept
-
-    options, suffix, file = work.order.options, work.order.target_suffix, File(data)
-    if "index" in options or options.get("series"):
-        raise PatchcodecError("--index and --series choose from a stack, and this file holds one picture")
-    work.admit(file.shape.width, file.shape.height)
-    picture = kept.read(
-        data,
-        work.threads,
-        options.get("region"),
-        work.order.max_pixels,
-        options.get("fit"),
-        "salvage" in options,
-    )
-    if options.get("denoise"):
-        picture.pixels = patchcodec.denoise(
-            picture.pixels, threads=work.threads, max_pixels=work.order.max_pixels, progress=work.progress
-        )
-    if suffix == ORIGINAL:
-        picture.kind = kept.kind_of(file)
-        picture.metadata |= origin.entry(picture)
-    return _finished(picture, work, picture.exact, [(0, 0, *file.shape[:2])] * bool(file.fault))
-
-
-def _finished(picture: Picture, work: Work, is_exact: bool, gaps: Sequence[Sequence[int]]) -> Product:
-    options = work.order.options
-    if picture.metadata.keys() - {origin.ENTRY} and not options.keys().isdisjoint(_CHANGES):
-        from patchcodec.files.metadata import edits
-
-        if "region" in options or "fit" in options:
-            edits.fit_to_crop(picture, "a region" if "region" in options else "a smaller picture")
-        else:
-            drop_noisy_copies(picture)
-    product = written(picture, work, work.order.target_suffix or ".png")
-    if gaps := [gap for gap in gaps if _touches(gap, options.get("region"))]:
+    options, restoring = work.order.options, _Restoring(file, work, watch)
+    product, is_exact = restoring.write(), file.max_error == 0 and restoring.is_exact
+    if gaps := restoring.gaps() if options.get("salvage") else []:
         product.details["gaps"] = list(map(list, gaps))
         product.notes.append(f"salvaged; the damage lies in (x,y,width,height): {gaps_in_words(gaps)}")
-    # The JSON speaks of the picture's whole way. The line speaks of this step, and hints at no second loss.
-    is_exact = is_exact and not gaps and "denoise" not in options and "fit" not in options
+        if file.is_stack:
+            first, last = min(gap[5] for gap in gaps), max(gap[5] + gap[6] - 1 for gap in gaps)
+            product.notes[-1] += f", in planes between {first} and {last}"
+    # The JSON speaks of the file's whole way. The line speaks of this step, and hints at no second loss.
+    is_exact = is_exact and not gaps and options.keys().isdisjoint(("denoise", "fit"))
     product.details["lossy"] = product.lossy or not is_exact
     product.lossy = product.lossy or (False if is_exact else None)
     return product
 
 
-def _touches(gap: Sequence[int], region: Sequence[int] | None) -> bool:
-    return region is None or all(
-        -gap[axis + 2] < gap[axis] - region[axis] < region[axis + 2] for axis in (0, 1)
+def _as_it_was(file: StoredFile, work: Work) -> Product | None:
+    """Write a kept source's very bytes, if they are what is asked for."""
+    from patchcodec.files import kept
+    from patchcodec.files.write import stripped_file
+
+    assert file.kept
+    options, suffix, kind = work.order.options, work.order.target_suffix, file.source_kind()
+    wanted = (
+        kind if suffix == ORIGINAL else kinds.kind_of_suffix(suffix or (".tif" if file.is_stack else ".png"))
     )
+    # To code a picture again would lose quality, or a TIFF's pages, for nothing.
+    is_same = wanted == kind and (suffix == ORIGINAL or (kind in _AS_GOOD and "quality" not in options))
+    is_transcoded = (kind, wanted) == ("JPEG", "JPEG XL") and "quality" not in options
+    if not (is_same or is_transcoded) or options.keys() & _CHANGES:
+        return None
+    file.check()
+    if file.kept.fault():
+        return None
+    common.admit(work, file.series)
+    source = file.kept.source(work.threads)
+    if options.get("strip"):
+        if (data := stripped_file(source, kind)) is None:
+            return None
+        source = io.BytesIO(data)
+    if is_transcoded:
+        if (data := kept.as_jpeg_xl(source.read(), file.kept.shape, work.threads)) is None:
+            return None
+        source = io.BytesIO(data)
+    elif suffix != ORIGINAL and kind == "JPEG" and not kept.is_ordinary_jpeg(source.read()):
+        return None
+    source.seek(0)
+    shutil.copyfileobj(source, work.output())
+    return Product(False, [], common.details_of(file.series, file.is_stack) | {"kept": kind})
+
+
+class _Restoring:
+    def __init__(self, file: StoredFile, work: Work, watch: Watch) -> None:
+        self._file, self._work, self._watch, self._options = file, work, watch, work.order.options
+        index, region, fit = (self._options.get(name) for name in ("index", "region", "fit"))
+        is_one = index is not None or "series" in self._options
+        places = [file.place_of(self._options.get("series"))] if is_one else range(len(file.series))
+        self._parts = [Selection(file, place, index, region, fit, work.order.max_pixels) for place in places]
+        self._series = [part.series for part in self._parts]
+        self.is_exact = True  # until a kept picture's reader converts it
+
+    def _groups(self, number: int) -> Groups:
+        part, work = self._parts[number], self._work
+        decoding = Decoding(work.model, work.threads, common.progress_in(work, self._series, number))
+        groups = self._watch(part.place, part.groups(decoding))
+        if not self._options.get("denoise"):
+            return groups
+        from patchcodec.denoising.api import denoised
+
+        return denoised(part.planes(groups), work.threads, None).groups()
+
+    def _stripped(self, metadata: Metadata) -> Metadata:
+        if not self._options.get("strip"):
+            return metadata
+        from patchcodec.files.metadata import edits
+
+        return edits.stripped_as_stored(metadata)
+
+    def write(self) -> Product:
+        file, suffix, series = self._file, self._work.order.target_suffix, self._series
+        common.admit(self._work, [part.unfitted for part in self._parts])
+        kind = (
+            file.source_kind() if suffix == ORIGINAL else kinds.kind_of_suffix(suffix or file.usual_suffix())
+        )
+        if kind != "TIFF" and len(series) == 1 and series[0].is_picture:
+            return self._picture()
+        common.check_stack_suffix(suffix)
+        metadata = self._stripped(file.metadata_for_tiff())
+        is_whole = [one.shape for one in series] == [one.shape for one in file.series]
+        # A denoised picture must not keep its noisy layers and copies.
+        may_edit = is_whole and (LOOKS in metadata or "denoise" not in self._options)
+        has_template = may_edit and not metadata.keys().isdisjoint(WHOLE_FILE)
+        if not has_template and LOOKS not in metadata and len(series) == 1 and series[0].is_picture:
+            return self._picture()
+        from patchcodec.files.formats.tiff import stack_writer
+
+        groups, out, notes = map(self._groups, range(len(series))), self._work.output(), []
+        if has_template:
+            stack_writer.write_whole(out, series, groups, metadata, is_picture=LOOKS not in metadata)
+        else:
+            reductions = {part.place: part.box.width / part.series.width for part in self._parts}
+            notes = stack_writer.write_plain(out, series, groups, metadata, reductions)
+        return Product(None, notes, common.details_of(series, file.is_stack))
+
+    def _picture(self) -> Product:
+        series, suffix, options = self._series[0], self._work.order.target_suffix, self._options
+        picture = self._file.picture(assembled(series, self._groups(0)))
+        if LOOKS in picture.metadata:
+            from patchcodec.files.formats.tiff.reader import page_as_shown
+
+            picture = page_as_shown(picture, self._parts[0].place)
+        if self._file.is_stack and series.nodata is not None and picture.nodata is None:
+            picture.metadata = common.with_nodata(picture.metadata, "TIFF", series.nodata)
+        if picture.metadata and ("region" in options or "fit" in options):
+            from patchcodec.files.metadata import edits
+
+            edits.fit_to_crop(picture, edits.REGION if "region" in options else edits.SMALLER)
+        elif "denoise" in options:
+            common.drop_noisy_copies(picture)
+        picture.metadata, self.is_exact = self._stripped(picture.metadata), picture.exact
+        if suffix != ORIGINAL:
+            return common.written(picture, self._work, suffix or self._file.usual_suffix())
+        picture.kind = self._file.source_kind()
+        return common.written(picture, self._work, "", self._original_coding(picture))
+
+    def _original_coding(self, picture: Picture) -> Coding:
+        """Samples that are exact or within a bound stay so, where the format allows."""
+        if self._file.max_error is None or picture.kind not in ("TIFF", "WebP", "JPEG XL"):
+            return picture.coding
+        return {"lossless": "1"} if "rate" in picture.coding else picture.coding
+
+    def gaps(self) -> list[Sequence[int]]:
+        """The damaged parts of what was asked for."""
+        boxes = {part.place: part.box for part in self._parts}
+        return [
+            gap
+            for gap in self._file.describe().gaps
+            if (box := boxes.get(getattr(gap, "series", 0))) and min(box.overlap(gap)[2:]) > 0
+        ]

@@ -1,20 +1,22 @@
 """An image file into a cleaner one."""
 
 import shutil
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from patchcodec.batch.recipes.pictures import drop_noisy_copies, is_stack, shape_of, with_nodata, written
+from patchcodec.batch.recipes import common
 from patchcodec.batch.work import Product, Work
 from patchcodec.denoising import denoise_measured
 from patchcodec.denoising.settings import Denoised
 from patchcodec.denoising.tiles import MARGIN
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds
+from patchcodec.files.dataset import Dataset
 from patchcodec.files.metadata import panorama
-from patchcodec.files.picture import Picture, RawFile, SeveralPictures
-from patchcodec.files.read import read_stream
+from patchcodec.files.picture import Picture, RawFile
+from patchcodec.files.write import no_worse_coding
 
 
 def make(stream: BinaryIO, work: Work) -> Product:
@@ -22,16 +24,36 @@ def make(stream: BinaryIO, work: Work) -> Product:
     if suffix.lower() in kinds.HEADERLESS_RAW and not kinds.kind_of_stream(stream):
         return _raw(stream, work)
     try:
-        picture = read_stream(stream, work.admit, suffix)
-    except SeveralPictures:
-        if not is_stack(stream):
-            raise
-        from patchcodec.batch.recipes import stacks
-
-        return stacks.denoise(stream, work)
+        dataset = common.source_in(stream, work)
     except RawFile:
         return _raw(stream, work)
-    return _picture(stream, picture, work)
+    return _picture(stream, dataset.picture, work) if dataset.picture else _stack(dataset, work)
+
+
+def _stack(dataset: Dataset, work: Work) -> Product:
+    from patchcodec.denoising.settings import checked_settings
+    from patchcodec.denoising.stacks.groups import cleaned
+    from patchcodec.files.formats.tiff import stack_writer
+
+    common.check_stack_suffix(work.order.target_suffix)
+    series, notes = [source.series for source in dataset.sources], []
+    options = {name: value for name, value in work.order.options.items() if name not in ("nodata", "quality")}
+
+    def groups(place: int) -> Iterator[np.ndarray]:
+        settings = checked_settings(
+            **options, threads=work.threads, progress=common.progress_in(work, series, place)
+        )
+        return cleaned(dataset.sources[place], settings).groups()
+
+    places = range(len(series))
+    if template := dataset.template():
+        stack_writer.write_whole(work.output(), series, map(groups, places), template)
+    else:
+        stack_writer.write_plain(
+            work.output(), series, map(groups, places), dataset.metadata, dict.fromkeys(places, 1)
+        )
+        notes.append("the fields of this stack cannot be kept, but for its axes, resolution and description")
+    return Product(None, notes, common.details_of(series, is_stack=True))
 
 
 def _picture(stream: BinaryIO, picture: Picture, work: Work) -> Product:
@@ -45,10 +67,13 @@ def _picture(stream: BinaryIO, picture: Picture, work: Work) -> Product:
     if not done.removed and is_same_kind and options.keys().isdisjoint(("quality", "nodata")):
         stream.seek(0)
         shutil.copyfileobj(stream, work.output())
-        return _reported(Product(None, [], shape_of(picture.pixels) | {"kept": picture.kind}), done)
-    picture.metadata = with_nodata(picture.metadata, picture.kind, options.get("nodata"))
-    drop_noisy_copies(picture)
-    return _reported(written(picture, work, suffix, like_source=True), done)
+        return _reported(
+            Product(None, [], common.details_of_picture(picture.pixels) | {"kept": picture.kind}), done
+        )
+    picture.metadata = common.with_nodata(picture.metadata, picture.kind, options.get("nodata"))
+    common.drop_noisy_copies(picture)
+    coding = no_worse_coding(picture) if kinds.kind_of_suffix(suffix) == picture.kind else {}
+    return _reported(common.written(picture, work, suffix, coding), done)
 
 
 def _denoised(picture: Picture, keywords: dict[str, Any]) -> Denoised:
@@ -78,10 +103,10 @@ def _raw(stream: BinaryIO, work: Work) -> Product:
     keywords = {name: value for name, value in work.keywords().items() if name != "nodata"}
     if work.order.target_suffix.lower() != kinds.DNG:
         picture, done = raw.develop(stream, work.admit, **keywords)
-        return _reported(written(picture, work, work.order.target_suffix or ".png"), done)
+        return _reported(common.written(picture, work, work.order.target_suffix or ".png"), done)
     data, notes, done = raw.as_dng(stream, work.admit, **keywords)
     work.output().write(data)
-    return _reported(Product(None, notes, shape_of(done.pixels) | {"depth": 16}), done)
+    return _reported(Product(None, notes, common.details_of_picture(done.pixels) | {"depth": 16}), done)
 
 
 def _reported(product: Product, done: Denoised) -> Product:

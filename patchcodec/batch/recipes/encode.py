@@ -1,175 +1,191 @@
-"""An image file into a .pca file: of its pixels or, where coding those would gain little, of its bytes."""
+"""An image file into a .pca file: of its samples if all else comes back too, and otherwise of its bytes."""
 
 import contextlib
 import dataclasses
-import functools
+import io
 import math
 import os
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from patchcodec import api
-from patchcodec.batch.recipes.pictures import (
-    drop_noisy_copies,
-    is_stack,
-    sample_fingerprint,
-    shape_of,
-    with_nodata,
-)
+from patchcodec.batch.recipes import common
+from patchcodec.batch.recipes.losses import losses, why_not_verbatim
 from patchcodec.batch.work import Product, Work
-from patchcodec.codec.encoder.options import TARGETS
+from patchcodec.encoder import default
+from patchcodec.encoder.options import TARGETS, Options
+from patchcodec.encoder.pipeline import write_file
+from patchcodec.encoder.report import Report
 from patchcodec.errors import PatchcodecError
-from patchcodec.files import kinds, origin, pca
-from patchcodec.files.messages import speaks_of_damage
+from patchcodec.files import kinds, origin
+from patchcodec.files.dataset import Dataset
 from patchcodec.files.metadata import Metadata
-from patchcodec.files.picture import Picture, SeveralPictures
-from patchcodec.files.read import read_stream
+from patchcodec.files.write import is_lossy
+from patchcodec.format.provenance import Provenance
+from patchcodec.format.tiff import WHOLE_FILE
 
 if TYPE_CHECKING:
     from patchcodec.batch.recipes.keeping import Keeper
 
 LEAST_SAVING = 0.1  # for less, no quality is given up
-_LARGEST_KEPT_STACK = 2**28  # bytes; a kept file is in memory whole, and a coded stack never is
-_COMPRESSED_KINDS = ("JPEG", "AVIF", "HEIC")  # their pixels, stored exactly, take several times their bytes
+_OWN_OPTIONS = ("strip", "denoise", "nodata")  # the others are the encoder's
 
 
 def make(stream: BinaryIO, work: Work) -> Product:
-    try:
-        picture = read_stream(stream, work.admit, work.order.source_suffix or "")
-    except SeveralPictures:
-        if not is_stack(stream):
-            raise
-        return _stack(stream, work)
-    return _Encoding(stream, picture, work).best()
+    return _Encoding(stream, common.source_in(stream, work), work).best()
 
 
-def _stack(stream: BinaryIO, work: Work) -> Product:
-    from patchcodec.batch.recipes import stacks
-    from patchcodec.batch.recipes.keeping import Keeper
-    from patchcodec.codec.container.kept import Shape
-
-    output, chunks = functools.cache(work.output), _label(stream, None, work).chunks()
-    product = stacks.encode(stream, dataclasses.replace(work, output=output), chunks)
-    product.details["kept"] = None
-    options = work.order.options
-    room = _room(output().seek(0, os.SEEK_END), product, options)
-    if options.get("denoise") or stream.seek(0, os.SEEK_END) > min(room, _LARGEST_KEPT_STACK):
-        return product
-    keeper = Keeper(stream, Shape(product.details["width"], product.details["height"]), work, chunks)
-    if not keeper.fits(room):
-        return product
-    work.output().write(keeper.file(None))
-    return Product(False, [], product.details | _errors(math.inf, 0, 0) | {"kept": "TIFF"})
-
-
-def _room(coded_size: int, product: Product, options: dict[str, Any]) -> float:
-    """A file that keeps the source is the better one up to this size."""
-    room = coded_size / (1 - LEAST_SAVING) if product.lossy else coded_size - 1
-    return float(min(room, options.get("size", room)))
-
-
-def _label(stream: BinaryIO, picture: Picture | None, work: Work) -> pca.Label:
-    """A stack has no `picture`."""
-    order = work.order
-    usual = kinds.SUFFIXES[picture.kind if picture else "TIFF"][0]
-    # Even a checksum of private data says something about it.
-    is_stripped = order.options.get("strip")
-    checksum = sample_fingerprint(stream, picture, work) if is_stripped else pca.fingerprint(stream)
-    suffix = usual if order.source_suffix is None else order.source_suffix
-    return pca.Label(suffix, order.added_to_name, b"", checksum)
+def _bounds_samples(options: Options) -> bool:
+    """Whether the target is a promise about the values that the source stores."""
+    return options.max_error is not None or options.noise_error is not None
 
 
 class _Encoding:
-    def __init__(self, stream: BinaryIO, picture: Picture, work: Work) -> None:
-        self._stream, self._picture, self._work = stream, picture, work
-        self._options, self._source_size = work.order.options, stream.seek(0, os.SEEK_END)
-        self._target = {name: value for name, value in self._options.items() if name in TARGETS}
+    def __init__(self, stream: BinaryIO, dataset: Dataset, work: Work) -> None:
+        self._stream, self._dataset, self._work = stream, dataset, work
+        self._source_size = stream.seek(0, os.SEEK_END)
+        self._strips, self._denoises = (bool(work.order.options.get(name)) for name in ("strip", "denoise"))
+        stated = {name: value for name, value in work.order.options.items() if name not in _OWN_OPTIONS}
+        options = Options.stated(**stated, model=work.model, embed_model=work.order.embed_model, measure=True)
+        options = dataclasses.replace(options, threads=work.threads, progress=work.progress)
+        self._options, self._why = default.with_default(dataset.sources, options)
         self._keeper: Keeper | None = None
+        self._fingerprint = (
+            common.sample_fingerprint(dataset) if self._strips else common.file_fingerprint(stream)
+        )
 
     def best(self) -> Product:
-        picture, options, target = self._picture, self._options, self._target
-        if "size" in target and self._can_keep(target["size"]):
-            target = {"lossless": True}  # nothing is better, and it fits
-        if _is_exact(target):
-            must_keep = picture.kind in _COMPRESSED_KINDS or not (picture.exact and picture.is_complete)
-        else:
-            must_keep = not target and not picture.is_complete
-        if must_keep and self._can_keep():
-            return self._kept()
-        data, product = self._coded(target)
-        if self._can_keep(_room(len(data), product, options)):
-            return self._kept()
-        has_grown = len(data) > self._source_size and picture.kind in ("WebP", *_COMPRESSED_KINDS)
-        if has_grown and product.lossy and not target and "components" not in options:
-            with contextlib.suppress(PatchcodecError):  # it cannot be kept, but it need not grow
-                data, product = self._coded({"size": self._source_size})
-        self._work.output().write(data)
-        return product
-
-    def _can_keep(self, size: float = math.inf) -> bool:
-        """Whether the options allow keeping the source, and that takes at most so many bytes."""
-        picture, options = self._picture, self._options
-        if options.get("denoise") or ("components" in options and not _is_exact(self._target)):
-            return False
-        if picture.kind != "JPEG" and not options.get("strip") and size < self._source_size:
-            return False  # only transcoding and stripping make a kept file smaller than its source
-        if self._keeper is None:
-            from patchcodec.batch.recipes.keeping import Keeper
-            from patchcodec.files import kept
-
-            self._keeper = Keeper(
-                self._stream, kept.shape_of(picture.pixels), self._work, self._chunks(coding=b"")
+        options, size = self._options, self._options.size or math.inf
+        if options.size and self._can_keep(size):  # nothing is better than exact, and that fits
+            options = dataclasses.replace(options, size=None, max_error=0)
+        metadata, lost = self._beside_samples(options)
+        if lost and self._can_keep(size):
+            return self._kept(f"coding it would lose {', '.join(lost)}")
+        if lost and not self._strips:
+            raise PatchcodecError(
+                f"coding it would lose {', '.join(lost)}, and with these options it cannot be kept as it is"
             )
-        return self._keeper.fits(size)
+        if (
+            lost and self._dataset.kind == "TIFF" and self._dataset.picture
+        ):  # a stack holds the stored values of every page
+            return _Encoding(
+                self._stream, common.source_in(self._stream, self._work, "stack"), self._work
+            ).best()
+        out = self._work.output()
+        report = self._code(options, metadata, out)
+        is_exact, coded_size = report.max_error == 0, out.seek(0, os.SEEK_END)
+        # A file that says it is exact must give the stored values back, even if that was not asked for.
+        must_keep = is_exact and not _bounds_samples(options) and self._would_change_values(metadata)
+        room = math.inf if must_keep else coded_size - 1 if is_exact else coded_size / (1 - LEAST_SAVING)
+        if self._can_keep(min(room, size)):
+            return self._kept("coding it would save little")
+        has_grown = coded_size > self._source_size and is_lossy(self._dataset.kind, {})
+        if has_grown and not is_exact and self._why:
+            with contextlib.suppress(PatchcodecError):  # it cannot be kept, but it need not grow
+                fitted = dataclasses.replace(options, quality=None, size=self._source_size)
+                report = self._code(fitted, metadata, smaller := io.BytesIO())
+                self._work.output().write(smaller.getbuffer())
+        return self._coded(report, metadata)
 
-    def _chunks(self, coding: bytes) -> dict[int, bytes]:
-        return _label(self._stream, self._picture, self._work)._replace(coding=coding).chunks()
+    def _beside_samples(self, options: Options) -> tuple[Metadata, list[str]]:
+        """What is stored with the samples, and the names of what would be lost for all that."""
+        dataset, picture, is_bounded = self._dataset, self._dataset.picture, _bounds_samples(options)
+        metadata = self._metadata(keeps_pixels=options.max_error == 0)
+        if picture is None:
+            template = {} if self._strips else dataset.template()
+            return metadata | template, [] if template or self._strips else ["its fields and further pages"]
+        is_verbatim = is_bounded and not self._denoises
+        # A TIFF of JPEG strips is rebuilt if it may be, since its template would come back far larger.
+        would_grow = "rate" in picture.coding and not is_bounded
+        if not (self._strips or would_grow) and (template := dataset.template()):
+            return self._with_template(metadata, template), []
+        if is_verbatim and (lost := why_not_verbatim(picture)):
+            return metadata, lost
+        if "palette" in picture.metadata and options.max_error != 0:
+            return metadata, ["the values under its palette"]
+        lost = losses(self._stream, picture, metadata, content=not self._strips, storage=is_verbatim)
+        if lost and would_grow and not self._strips and (template := dataset.template()):
+            return self._with_template(metadata, template), []
+        return metadata, lost
 
-    def _kept(self) -> Product:
-        assert self._keeper
-        self._work.output().write(self._keeper.file(self._picture))
-        details = shape_of(self._picture.pixels) | _errors(math.inf, 0, 0) | {"kept": self._picture.kind}
-        return Product(False, list(filter(speaks_of_damage, self._picture.notes)), details)
+    def _with_template(self, metadata: Metadata, template: Metadata) -> Metadata:
+        from patchcodec.files.metadata import edits
 
-    def _coded(self, target: dict[str, Any]) -> tuple[bytes, Product]:
-        picture, work, options = self._picture, self._work, self._options
-        is_unchanged = picture.exact and not options.get("denoise")
-        metadata, notes = self._metadata(is_unchanged and _is_exact(target))
-        keywords = {name: value for name, value in work.keywords().items() if name not in TARGETS}
-        keywords.setdefault("nodata", picture.nodata)
-        data, psnr, worst_error = api.encode_measured(
-            picture.pixels,
-            model=work.model,
-            embed_model=work.order.embed_model,
-            metadata=metadata,
-            chunks=self._chunks(origin.entry(picture).get(origin.ENTRY, b"")),
-            white=picture.white,
-            transparent=picture.is_transparent,
-            **keywords | target,
-        )
-        header = api.info(data)
-        details = shape_of(picture.pixels) | _errors(psnr, worst_error, header.max_error) | {"kept": None}
-        return data, Product(not (is_unchanged and header.lossless), notes, details)
+        # The template holds the layers, which are too large to store twice.
+        return edits.tidy(edits.without_layers(metadata)) | template
 
-    def _metadata(self, keeps_pixels: bool) -> tuple[Metadata, list[str]]:
-        """What goes into a file of pixels, and notes on what does not."""
-        picture = Picture(self._picture.pixels, dict(self._picture.metadata), list(self._picture.notes))
-        if picture.metadata:
+    def _would_change_values(self, metadata: Metadata) -> bool:
+        if (picture := self._dataset.picture) is None or not metadata.keys().isdisjoint(WHOLE_FILE):
+            return False
+        return bool(why_not_verbatim(picture) or losses(self._stream, picture, metadata, False, storage=True))
+
+    def _metadata(self, keeps_pixels: bool) -> Metadata:
+        metadata = dict(self._dataset.metadata)
+        if metadata:
             from patchcodec.files.metadata import edits
 
-            if self._options.get("denoise"):
-                drop_noisy_copies(picture)
-            elif not keeps_pixels:
-                edits.drop_previews(picture.metadata)
-            strip = edits.stripped if self._options.get("strip") else edits.tidy
-            picture.metadata = strip(picture.metadata)
-        return with_nodata(picture.metadata, self._picture.kind, self._options.get("nodata")), picture.notes
+            if self._dataset.picture and (self._denoises or not keeps_pixels):
+                edits.drop_previews(metadata)
+            metadata = edits.stripped(metadata) if self._strips else edits.tidy(metadata)
+        if self._dataset.picture is None:
+            return metadata
+        return common.with_nodata(metadata, self._dataset.kind, self._work.order.options.get("nodata"))
 
+    def _chunks(self, coding: bytes = b"") -> dict[int, bytes]:
+        order = self._work.order
+        suffix = kinds.SUFFIXES[self._dataset.kind][0] if order.source_suffix is None else order.source_suffix
+        return Provenance(suffix, order.added_to_name, coding, self._fingerprint).chunks()
 
-def _is_exact(target: dict[str, Any]) -> bool:
-    return bool(target.get("lossless")) or target.get("max_error") == 0
+    def _can_keep(self, size: float) -> bool:
+        """Whether the options allow keeping the source, and that takes at most so many bytes."""
+        if self._denoises or (self._options.components and self._options.max_error != 0):
+            return False
+        if self._dataset.kind != "JPEG" and not self._strips and size < self._source_size:
+            return False  # only transcoding and stripping are worth trying against a size
+        if self._keeper is None:
+            from patchcodec.batch.recipes.keeping import Keeper
 
+            self._keeper = Keeper(self._stream, self._dataset, self._work, self._chunks())
+        return self._keeper.fits(size)
 
-def _errors(psnr: float | None, worst_error: float | None, bound: float | None) -> dict[str, Any]:
-    """JSON has no infinity."""
-    finite = round(psnr, 3) if psnr is not None and math.isfinite(psnr) else None
-    return {"psnr": finite, "worst_error": worst_error, "max_error": bound}
+    def _code(self, options: Options, metadata: Metadata, out: BinaryIO) -> Report:
+        sources, picture = self._dataset.sources, self._dataset.picture
+        if self._denoises:
+            from patchcodec.denoising.api import denoised
+
+            sources = [denoised(source, self._work.threads, self._work.progress) for source in sources]
+        coding = origin.text_of(picture) if picture else b""
+        is_understood = coding == origin.USUAL and not options.noise_error  # a stack file stands for a TIFF
+        chunks = self._chunks(b"" if is_understood else coding)
+        return write_file(sources, dataclasses.replace(options, chunks=chunks), metadata, out)
+
+    def _details(self, report: Report, kept: str | None, why: str) -> dict[str, Any]:
+        series = [source.series for source in self._dataset.sources]
+        stated = next(
+            f"{name} {value:g}"
+            for name in TARGETS
+            if (value := getattr(self._options, name, None)) is not None
+        )
+        return common.details_of(series, self._dataset.picture is None) | {
+            "psnr": round(report.psnr, 3) if math.isfinite(report.psnr) else None,  # JSON has no infinity
+            "worst_error": report.worst_error,
+            "max_error": report.max_error,
+            "noise": report.noise,
+            "kept": kept,
+            "target": "exact" if report.max_error == 0 else stated,
+            "is_default": bool(self._why),
+            "why": why or None,
+        }
+
+    def _kept(self, why: str) -> Product:
+        assert self._keeper
+        self._keeper.write(self._work.output())
+        if self._why and self._why != default.ORDINARY:
+            why = self._why
+        damage = self._dataset.picture.damage if self._dataset.picture else []
+        return Product(False, damage, self._details(Report(), self._dataset.kind, why))
+
+    def _coded(self, report: Report, metadata: Metadata) -> Product:
+        picture, is_exact = self._dataset.picture, report.max_error == 0
+        notes = [] if picture is None or metadata.keys() & WHOLE_FILE else picture.damage + picture.notes
+        lossy = not is_exact or self._denoises or bool(picture and not picture.exact)
+        why = default.CHEAP if is_exact and self._why == default.ORDINARY else self._why
+        return Product(lossy, notes, self._details(report, None, why))

@@ -1,123 +1,194 @@
-"""Decoding a .pca file, to learn whether it is sound and whether it is of a given original."""
+"""Restoring a .pca file, to learn whether it is sound and whether it gives a given original back."""
 
-from typing import BinaryIO
+import contextlib
+import dataclasses
+import itertools
+import math
+import os
+from typing import Any, BinaryIO, Literal, NamedTuple
 
-import patchcodec
-from patchcodec.batch.recipes.likeness import likeness
-from patchcodec.batch.recipes.pictures import sample_fingerprint
-from patchcodec.batch.work import Comparison, Work
-from patchcodec.codec.container.chunks import KEPT
-from patchcodec.codec.container.kept import File
+import numpy as np
+
+from patchcodec.analysis.distortion import Distortion, combined, distortion_of, error_sizes
+from patchcodec.analysis.validity import either, nodata_mask
+from patchcodec.batch.recipes import common, decode
+from patchcodec.batch.work import ORIGINAL, Work
 from patchcodec.errors import PatchcodecError
-from patchcodec.files import kept, pca
+from patchcodec.files import kinds, pca
+from patchcodec.files.atomic import emptied, scratch_stream
+from patchcodec.files.dataset import Dataset
+from patchcodec.files.formats import reading
+from patchcodec.files.inventory import Inventory, inventory_of
 from patchcodec.files.messages import MissingExtraError
-from patchcodec.files.metadata import edits
-from patchcodec.files.picture import Picture, SeveralPictures
-from patchcodec.files.read import read_stream
-from patchcodec.files.write import entry_names
+from patchcodec.format.channels import colour_count
+from patchcodec.format.tiff import LOOKS
+from patchcodec.reader import Decoding, StoredFile, open_file
+from patchcodec.reader.selection import Selection
+from patchcodec.threads import check_stopped
 
-_NOT_COMPARED = Comparison(None, None, True, [])
-_SAME_BYTES = Comparison(None, 0, True, [], same_bytes=True)
-_OTHER = Comparison(None, None, False, [])
+_PIECE_BYTES = 2**22
+_OTHER = "it is not of that file, or that has been changed since"
+
+
+class Comparison(NamedTuple):
+    """A .pca file against its original."""
+
+    status: Literal["sound", "different", "incomplete", "unconfirmed"]
+    reason: str = ""
+    same_bytes: bool = False
+    psnr: float | None = None  # None where there is no error, or none was measured
+    worst_error: float | None = None
+    lost: tuple[str, ...] = ()
+
+
+def have_same_bytes(first: BinaryIO, second: BinaryIO) -> bool:
+    first.seek(0)
+    second.seek(0)
+    while (piece := first.read(_PIECE_BYTES)) == second.read(_PIECE_BYTES):
+        check_stopped()
+        if not piece:
+            return True
+    return False
+
+
+def check(file: StoredFile, work: Work) -> None:
+    """Decode all of it."""
+    common.admit(work, file.series)
+    with contextlib.suppress(MissingExtraError):  # the checksums vouch for the bytes of a kept source
+        for place in range(len(file.series)):
+            decoding = Decoding(work.model, work.threads, common.progress_in(work, file.series, place))
+            for _ in Selection(file, place, max_pixels=work.order.max_pixels).groups(decoding):
+                pass
+
+
+class _Meter:
+    """Measures the decoded planes against the original's, on their way into the restored file."""
+
+    def __init__(self, original: Dataset) -> None:
+        self._original = original
+        self.psnr, self.worst = math.inf, 0.0
+
+    def watch(self, place: int, groups: decode.Groups) -> decode.Groups:
+        source, first, parts, ends = self._original.sources[place], 0, list[Distortion](), list[float]()
+        colours = colour_count(source.series.planes) if self._original.picture else None
+        for planes in groups:
+            wanted = source.read(range(first, first + len(planes)))
+            unseen = wanted[-1] == 0 if source.is_transparent else None
+            for old, new in zip(wanted[:colours], planes, strict=False):
+                hidden = either(nodata_mask(old, source.nodata), unseen)
+                parts.append(distortion_of(error_sizes(old, new), hidden))
+                if (shown := old if hidden is None else old[~hidden]).size:
+                    ends += shown.min().item(), shown.max().item()
+            first += len(planes)
+            if first == source.series.planes:
+                is_display = self._original.picture and source.series.dtype == "uint8"
+                peak = 255 if is_display else source.white or max(ends, default=0) - min(ends, default=0) or 1
+                self.psnr = min(self.psnr, (total := combined(parts)).psnr(peak))
+                self.worst = max(self.worst, total.worst)
+            yield planes
+
+
+def _is_within(original: Inventory, restored: Inventory, bound: float) -> bool:
+    """With a bound of 0, every bit counts."""
+    for old, new in itertools.zip_longest(original.samples(), restored.samples()):
+        check_stopped()
+        if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):
+            return False
+        differs = np.not_equal(*(np.ascontiguousarray(one).view(f"u{one.itemsize}") for one in (old, new)))
+        if differs.any() and not (bound and (error_sizes(old[differs], new[differs]) <= bound).all()):
+            return False
+    return True
+
+
+def _has_same_series(file: StoredFile, original: Dataset) -> bool:
+    def outline(series: Any) -> tuple[int, int, int, str]:
+        return series.planes, series.height, series.width, series.dtype
+
+    return list(map(outline, file.series)) == [outline(source.series) for source in original.sources]
+
+
+class _Verification:
+    def __init__(self, file: StoredFile, original: BinaryIO, work: Work) -> None:
+        self._file, self._original, self._work = file, original, work
+        self._dataset: Dataset | None = None
+
+    def _samples(self) -> Dataset | None:
+        """The original as the encoder would read it. That only tells files apart, and gives the figures."""
+        is_from_stack = self._file.is_stack and LOOKS in self._file.metadata()
+        with contextlib.suppress(PatchcodecError):  # what is wrong with an original is no damage to this file
+            self._dataset = self._dataset or common.source_in(
+                self._original, self._work, "stack" if is_from_stack else None
+            )
+        return self._dataset
+
+    def _relation(self) -> Literal["same", "stripped", "other", "unknown"]:
+        """What the file records of its source."""
+        if not (fingerprint := self._file.provenance and self._file.provenance.fingerprint):
+            return "unknown"
+        if fingerprint == common.file_fingerprint(self._original):
+            return "same"
+        with contextlib.suppress(PatchcodecError):
+            if (dataset := self._samples()) and fingerprint == common.sample_fingerprint(dataset):
+                return "stripped"
+        return "other"
+
+    def compare(self, restored: BinaryIO) -> Comparison:
+        file, bound, meter = self._file, self._file.max_error, None
+        if bound != 0 and (dataset := self._samples()) and _has_same_series(file, dataset):
+            meter = _Meter(dataset)
+        order = self._work.order._replace(target_suffix=ORIGINAL)
+        work = dataclasses.replace(self._work, order=order, output=lambda: emptied(restored))
+        is_coded_again = bool(decode.restore(file, work, meter.watch if meter else decode.unwatched).lossy)
+        if have_same_bytes(restored, self._original):
+            return Comparison("sound", same_bytes=True, worst_error=0)
+        relation, kind = self._relation(), kinds.kind_of_stream(self._original)
+        if kind != (own := kinds.kind_of_stream(restored)):
+            reason = f"it would come back as {own}, and its original is {kind or 'no image'}"
+            return Comparison("unconfirmed" if relation == "unknown" else "different", reason)
+        try:
+            with reading(own or ""):
+                old, new = inventory_of(self._original), inventory_of(restored)
+                found = Comparison("sound", worst_error=0, lost=tuple(old.content_lost_in(new)))
+                if meter and meter.worst:
+                    found = found._replace(psnr=round(meter.psnr, 3), worst_error=meter.worst)
+                if relation == "other" or (file.kept and relation != "stripped"):
+                    return found._replace(status="different", reason=_OTHER)
+                fault = self._fault_in_samples(old, new, relation, meter, is_coded_again)
+        except PatchcodecError as error:
+            is_other = relation == "other"
+            return Comparison("different", _OTHER) if is_other else Comparison("unconfirmed", str(error))
+        if fault:
+            return found._replace(status=fault[0], reason=fault[1])
+        if found.lost and relation != "stripped":
+            return found._replace(status="incomplete", reason=f"it lacks {', '.join(found.lost)}")
+        return found
+
+    def _fault_in_samples(
+        self, old: Inventory, new: Inventory, relation: str, meter: _Meter | None, is_coded_again: bool
+    ) -> tuple[Any, str] | None:
+        bound = self._file.max_error
+        if bound is None:
+            if relation == "unknown":
+                return "unconfirmed", "it is lossy, and records no checksum of its source"
+            return None if meter else ("different", "its samples do not have the original's shape")
+        if is_coded_again and not bound:
+            return "incomplete", "its exact pixels would come back through lossy coding"
+        if not is_coded_again and (lost := old.storage_lost_in(new)):
+            return "incomplete", f"it lacks {', '.join(lost)}"
+        # A bound on a picture that is coded again can hold only for what is decoded.
+        if (meter and meter.worst <= bound) if is_coded_again else _is_within(old, new, bound):
+            return None
+        promise = f"to be off by at most {bound:g}" if bound else "to be exact"
+        return "different", f"its samples are said {promise}, and are not"
 
 
 def compare(stream: BinaryIO, original: BinaryIO | None, work: Work) -> Comparison:
-    head = pca.head_of(stream)
-    checksum = (pca.label_of(head) or pca.Label()).fingerprint
-    is_same_file = bool(original and checksum and checksum == pca.fingerprint(original))
-    if pca.is_stack(head):
-        if KEPT in head.chunks:
-            return _kept_stack(stream, original, work)
-        return _stack(stream, original, work, checksum, is_same_file)
-    data = pca.contents(stream)
-    bound: float | None
-    if KEPT in head.chunks:
-        picture, is_identical = _kept_picture(File(data), original, work)
-        if is_identical or picture is None:
-            return _SAME_BYTES if is_identical else _OTHER if original else _NOT_COMPARED
-        bound, is_textbook = 0, False
-    else:
-        header = patchcodec.info(data)
-        work.admit(header.width, header.height)
-        picture = Picture(patchcodec.decode(data, model=work.model, **work.keywords()), dict(header.metadata))
-        bound, is_textbook = header.max_error, bool(header.components)
+    file = open_file(pca.checked(stream), max_pixels=work.order.max_pixels)
+    if file.kept or original is None:
+        check(file, work)
     if original is None:
-        return _NOT_COMPARED
-    try:
-        original.seek(0)
-        source = read_stream(original, work.admit, work.order.source_suffix or "")
-    except PatchcodecError:
-        return _SAME_BYTES._replace(worst_error=None, same_bytes=False) if is_same_file else _OTHER
-    if (
-        picture.pixels.squeeze().shape != source.pixels.squeeze().shape
-        or picture.pixels.dtype != source.pixels.dtype
-    ):
-        return _OTHER
-    found = likeness(source, picture.pixels.reshape(source.pixels.shape))
-    if checksum:
-        matches = is_same_file or checksum == sample_fingerprint(original, source, work)
-    elif bound is not None:
-        matches = found.worst_error <= bound
-    else:  # a few components do not keep the colours
-        matches = found.has_same_edges and (found.has_same_means or is_textbook)
-    lost, is_guess = _lost(source, picture, KEPT in head.chunks), not checksum and bound is None
-    return Comparison(found.psnr, found.worst_error, matches, lost, by_likeness=is_guess)
-
-
-def _stack(
-    stream: BinaryIO, original: BinaryIO | None, work: Work, checksum: bytes, is_same_file: bool
-) -> Comparison:
-    from patchcodec.batch.recipes import stacks
-
-    result = stacks.compare(stream, original, work)
-    if not (original and checksum):
-        return result._replace(by_likeness=bool(result.worst_error))
-    is_comparable = result.worst_error is not None
-    return result._replace(
-        matches=is_same_file or (is_comparable and checksum == _samples_in(original, work))
-    )
-
-
-def _kept_stack(stream: BinaryIO, original: BinaryIO | None, work: Work) -> Comparison:
-    result = _stack(stream, None, work, b"", False)
-    if original is None:
-        return result
-    return _SAME_BYTES if _holds(original, File(pca.contents(stream)).source()) else _OTHER
-
-
-def _samples_in(original: BinaryIO, work: Work) -> bytes:
-    """The fingerprint that `--strip` would give a picture or a stack."""
-    original.seek(0)
-    try:
-        return sample_fingerprint(original, read_stream(original, work.admit), work)
-    except SeveralPictures:
-        return sample_fingerprint(original, None, work)
-
-
-def _kept_picture(file: File, original: BinaryIO | None, work: Work) -> tuple[Picture | None, bool]:
-    """The picture, unless its reader is not installed; and whether the kept bytes are the original's."""
-    file.check_whole()
-    work.admit(file.shape.width, file.shape.height)
-    source = file.source(work.threads)
-    is_identical = original is not None and _holds(original, source)
-    try:
-        return kept.picture_in(source, file), is_identical
-    except MissingExtraError:  # the checksums vouch for the bytes, and those are all that is stored
-        return None, is_identical
-
-
-def _holds(original: BinaryIO, source: bytes) -> bool:
-    original.seek(0)
-    return original.read(len(source) + 1) == source
-
-
-def _lost(source: Picture, stored: Picture, is_kept: bool) -> list[str]:
-    """Thumbnails are only copies of the picture, and do not count."""
-    for picture in (source, stored):
-        edits.drop_previews(picture.metadata)
-    lost = {
-        name: value
-        for name, value in edits.tidy(source.metadata).items()
-        if stored.metadata.get(name) != value
-    }
-    return entry_names(source, lost) + ([] if is_kept else source.notes)
+        return Comparison("sound")
+    if file.kept and have_same_bytes(file.kept.source(work.threads), original):
+        return Comparison("sound", same_bytes=True, worst_error=0)
+    with scratch_stream(original.seek(0, os.SEEK_END)) as restored:
+        return _Verification(file, original, work).compare(restored)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from patchcodec.analysis.events import square_sums
+from patchcodec.analysis.rotation import cosines
 from patchcodec.denoising.picture import clean
 from patchcodec.denoising.settings import Settings
 from patchcodec.denoising.stacks import trials
 from patchcodec.pca.solvers import principal_axes
-from patchcodec.stacks.events import square_sums
-from patchcodec.stacks.rotation import cosines
 from patchcodec.threads import check_stopped, run_jobs, threads_for_each
 
 SCALES = 3

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from patchcodec.analysis.group import Group, Piece
+from patchcodec.analysis.labels import is_labels
 from patchcodec.denoising import samples
 from patchcodec.denoising.faults.repair import repaired
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.settings import Settings
 from patchcodec.denoising.stacks.pieces import clean_alone, clean_together
-from patchcodec.stacks.group import Group, Piece
-from patchcodec.stacks.planes import Planes, assembled, planes_of
+from patchcodec.planes import Planes, assembled, planes_of
 from patchcodec.threads import one_blas_thread
-from patchcodec.values.hidden import is_mask
 
 MARGIN = 24  # around a tile, so that its edge does not show
 LEAST_AREA = 64  # pixels; a smaller plane shows nothing that would tell it from noise
@@ -40,7 +40,8 @@ class _Cleaner:
 
     def _clean(self, planes: range) -> np.ndarray:
         series, settings, count = self.series, self.settings, len(planes)
-        group = Group(self.source, range(planes.start, min(planes.stop + self.overlap, series.planes)))
+        with_overlap = range(planes.start, min(planes.stop + self.overlap, series.planes))
+        group = Group(self.source, with_overlap, unsigned_markers=not self.repairs)
         samples.check_type(group.samples)
         noisy = np.flatnonzero([self._may_be_noisy(group, plane) for plane in range(len(group.samples))])
         if self.repairs:
@@ -75,7 +76,9 @@ class _Cleaner:
     def _may_be_noisy(self, group: Group, plane: int) -> bool:
         if not group.ranges[plane]:
             return False
-        return self.settings.sigma is not None or self.source.colours > 1 or not is_mask(*group.plane(plane))
+        return (
+            self.settings.sigma is not None or self.source.colours > 1 or not is_labels(*group.plane(plane))
+        )
 
     def _report(self, planes: int) -> None:
         if self.progress:
@@ -120,9 +123,9 @@ def cleaned(source: Planes, settings: Settings) -> Planes:
     """The same planes, denoised as they are read. They must be read by groups."""
     series = source.series
     is_tiny = series.height * series.width < LEAST_AREA
-    if not settings.strength or settings.sigma == 0 or source.is_exact or series.dtype == "bool" or is_tiny:
+    if not settings.strength or settings.sigma == 0 or source.has_names or is_tiny:
         return source
-    return source._replace(read=_Cleaner(source, settings).read)
+    return source._replace(read=_Cleaner(source, settings).read, pixels=None)
 
 
 def denoise_stack(

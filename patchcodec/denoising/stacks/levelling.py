@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.analysis.rotation import cell_noise, sample_cells
 from patchcodec.denoising import variance
 from patchcodec.denoising.planes import FARTHEST, local_mean
 from patchcodec.denoising.stacks.components import scatter_of
 from patchcodec.denoising.variance import Curve
-from patchcodec.stacks.rotation import cell_noise, sample_cells
 
 CELLS = 256
 CALM_SHARE, CALM_RATIO = 0.15, 0.882  # white noise's cells at this quantile have this much of its sigma

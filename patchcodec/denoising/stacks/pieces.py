@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from patchcodec.analysis.group import Piece
 from patchcodec.denoising import samples
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.picture import clean
 from patchcodec.denoising.settings import Settings
 from patchcodec.denoising.stacks import motion, together
-from patchcodec.stacks.group import Piece
 from patchcodec.threads import run_jobs, threads_for_each
 
 LEAST_FRAMES = 3  # of one channel; with fewer, the channels go together

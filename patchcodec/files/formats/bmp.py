@@ -1,7 +1,7 @@
 """BMP. Pillow reads those without alpha; it would drop the alpha of most others."""
 
 import struct
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,11 +21,51 @@ _PLAIN_MASKS = 0xFF0000, 0xFF00, 0xFF, 0xFF000000
 _CODINGS = {"1": {"bits": "1"}, "P": {"palette": "1"}}  # by Pillow's mode
 
 
+class Layout(NamedTuple):
+    header_bytes: int
+    width: int
+    height: int  # negative if the first row is the top one
+    bits: int
+    coding: int
+    start: int  # of the pixels
+    end: int
+    profile: slice
+
+    @property
+    def is_run_length_coded(self) -> bool:
+        return self.coding not in (_PLAIN, _BIT_FIELDS)
+
+    @property
+    def has_masks(self) -> bool:
+        return self.coding == _BIT_FIELDS
+
+
+def layout_of(data: bytes) -> Layout:
+    """From the start of a file."""
+    head = data[: _FILE_HEADER_BYTES + _WITH_PROFILE].ljust(_FILE_HEADER_BYTES + _WITH_PROFILE, b"\0")
+    start, header_bytes, width, height, bits, coding, size = struct.unpack_from("<10xIIii2xHII", head)
+    if header_bytes < _WITH_RESOLUTION:
+        (width, height, bits), coding = struct.unpack_from("<18xHH2xH", head), _PLAIN
+    if coding in (_PLAIN, _BIT_FIELDS):
+        size = (width * bits + 31) // 32 * 4 * abs(height)
+    at, length, header = 0, 0, head[_FILE_HEADER_BYTES:]
+    if header_bytes >= _WITH_PROFILE and header[56:60] == _EMBEDDED_PROFILE:
+        at, length = struct.unpack_from("<II", header, 112)
+    profile = slice(_FILE_HEADER_BYTES + at, _FILE_HEADER_BYTES + at + length)
+    return Layout(
+        header_bytes, width, height, bits, coding, start, start + size if size else len(data), profile
+    )
+
+
+def stripped(data: bytes) -> bytes:
+    layout = layout_of(data)
+    return data[:6] + bytes(4) + data[10 : max(layout.end, layout.profile.stop)]
+
+
 def read(stream: BinaryIO, admit: Admit) -> Picture:
     head = stream.read(_FILE_HEADER_BYTES + _WITH_PROFILE).ljust(_FILE_HEADER_BYTES + _WITH_PROFILE, b"\0")
-    start, header_bytes, width, height, bits, coding, x, y, *masks = struct.unpack_from(
-        "<10xIIii2xHI4xii8x4I", head
-    )
+    header_bytes, width, height, bits, coding, start, _, profile = layout_of(head)
+    x, y, *masks = struct.unpack_from("<38xii8x4I", head)
     is_plain_32 = header_bytes >= _WITH_RESOLUTION and (bits, coding) == (32, _PLAIN)
     states_alpha = (
         header_bytes >= _WITH_ALPHA_MASK and coding == _BIT_FIELDS and bits in (16, 32) and masks[3]
@@ -34,11 +74,8 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
     image = None if is_plain_32 or states_alpha else BmpImageFile(stream)
     across, down = image.size if image else (abs(width), abs(height))
     data = admit_whole_file(stream, across, down, admit)
-    header = memoryview(data)[_FILE_HEADER_BYTES:]
     metadata: Metadata = resolution.entry(x, y, "m") if header_bytes >= _WITH_RESOLUTION else {}
-    if header_bytes >= _WITH_PROFILE and header[56:60] == _EMBEDDED_PROFILE:
-        at, size = struct.unpack_from("<II", header, 112)
-        metadata["icc"] = bytes(header[at : at + size])
+    metadata["icc"] = data[profile]
     if image:
         image.info["icc_profile"] = metadata.get("icc")
         return Picture(samples.pixels_of(image), metadata, coding=_CODINGS.get(image.mode, {}).copy())

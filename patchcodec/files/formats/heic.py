@@ -13,7 +13,7 @@ from patchcodec.files.metadata import edits, exif
 from patchcodec.files.picture import Admit, Picture, several_pictures
 
 
-def _library(purpose: str) -> ModuleType:
+def library(purpose: str) -> ModuleType:
     try:
         import pillow_heif
     except ImportError:
@@ -22,7 +22,7 @@ def _library(purpose: str) -> ModuleType:
 
 
 def read(stream: BinaryIO, admit: Admit) -> Picture:
-    pillow_heif = _library("reading")
+    pillow_heif = library("reading")
     data = heif.admitted(stream, admit)
     file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False, hdr_to_16bit=False)
     if len(file) > 1:
@@ -51,14 +51,15 @@ stripped = heif.stripped
 
 
 def write(picture: Picture, threads: int) -> bytes:
-    pillow_heif = _library("writing")
+    pillow_heif = library("writing")
     if picture.has_alpha:
         samples.grey_to_colour(picture, "HEIC")
     is_deep = picture.pixels.dtype == np.uint16
     if is_deep:
         picture.pixels = samples.rescale(picture.pixels, samples.take_white_level(picture), 65535)
         picture.notes.append("16-bit samples were scaled to 10 bits for HEIC")
-    mode = {1: "I" if is_deep else "L", 3: "RGB", 4: "RGBA"}[picture.channels] + ";16" * is_deep
+    modes = {1: "I;16", 3: "RGB;16", 4: "RGBA;16"} if is_deep else {1: "L", 3: "RGB", 4: "RGBA"}
+    mode = modes[picture.channels]
     chroma = int(picture.coding.get("chroma", 444))
 
     def encode(pixels: np.ndarray, level: int, **blocks: bytes) -> bytes:

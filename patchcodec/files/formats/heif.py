@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError
 from patchcodec.files.metadata import Metadata
 from patchcodec.files.picture import Admit, Picture, admit_whole_file, several_pictures
 
@@ -24,7 +24,7 @@ _HARMLESS_BOXES = {
 }
 
 
-def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+def boxes_in(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
     at = 0
     while at + 8 <= len(data):
         size, name = struct.unpack_from(">I4s", data, at)
@@ -37,7 +37,7 @@ def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
 
 
 def _inside(data: memoryview, name: bytes) -> memoryview:
-    return next((content for found, content in _boxes(data) if found == name), memoryview(b""))
+    return next((content for found, content in boxes_in(data) if found == name), memoryview(b""))
 
 
 def _meta(data: bytes | bytearray) -> memoryview:
@@ -48,7 +48,7 @@ def properties(data: bytes | bytearray) -> list[tuple[bytes, memoryview]]:
     """The property boxes of the main picture, as views into `data`."""
     main = int.from_bytes(_inside(_meta(data), b"pitm")[4:])
     holder = _inside(_meta(data), b"iprp")
-    boxes, links = list(_boxes(_inside(holder, b"ipco"))), _inside(holder, b"ipma")
+    boxes, links = list(boxes_in(_inside(holder, b"ipco"))), _inside(holder, b"ipma")
     if not links:
         return []
     item_bytes, index_bytes = 4 if links[0] else 2, 2 if links[3] & 1 else 1
@@ -71,18 +71,23 @@ def size(head: bytes) -> tuple[int, int]:
     if box is None:
         if _inside(memoryview(head), b"moov"):
             raise several_pictures("an animation of several frames")
-        raise PatchcodecError("this AVIF or HEIC file is damaged or cut short: it states no size")
+        raise DamagedError("this AVIF or HEIC file is damaged or cut short: it states no size")
     return struct.unpack(">4xII", box)
 
 
 def admitted(stream: BinaryIO, admit: Admit) -> bytes:
     """The bytes of the file, once the size of its main picture is admitted."""
+    at = 0
+    while len(head := stream.read(16)) == 16 and head[4:8] != b"meta":  # it may follow the coded data
+        length = int.from_bytes(head[8:] if head[:4] == b"\0\0\0\1" else head[:4])
+        at = stream.seek(at + length) if length >= 8 else stream.seek(0, io.SEEK_END)
+    stream.seek(at)
     return admit_whole_file(stream, *size(stream.read(_MOST_HEADER_BYTES)), admit)
 
 
 def _av1_flags(data: bytes) -> list[int]:
     """Those of the main picture first. In a grid, only the tiles have them."""
-    boxes = [*properties(data), *_boxes(_inside(_inside(_meta(data), b"iprp"), b"ipco"))]
+    boxes = [*properties(data), *boxes_in(_inside(_inside(_meta(data), b"iprp"), b"ipco"))]
     return [box[2] for name, box in boxes if name == b"av1C"]
 
 
@@ -133,11 +138,11 @@ def stripped(data: bytes) -> bytes | None:
     edited = bytearray(data)
     file, meta = memoryview(edited), _meta(edited)
     holders = file, meta, _inside(_inside(meta, b"iprp"), b"ipco"), _inside(meta, b"iref")[4:]
-    is_known = {name for holder in holders for name, _ in _boxes(holder)} <= _HARMLESS_BOXES
-    if not is_known or _other_pictures(data):
+    is_known = {name for holder in holders for name, _ in boxes_in(holder)} <= _HARMLESS_BOXES
+    if not is_known or other_pictures(data):
         return None
     pictures, items = set(), _inside(meta, b"iinf")
-    for _, item in _boxes(items[8 if items[0] else 6 :]):
+    for _, item in boxes_in(items[8 if items[0] else 6 :]):
         at = 10 if item[0] > 2 else 8  # of its type, after its number and two other bytes
         if item[at : at + 4] in _PICTURE_ITEMS:
             pictures.add(int.from_bytes(item[4 : at - 2]))
@@ -150,7 +155,7 @@ def stripped(data: bytes) -> bytes | None:
     if not places or not all(places):  # no length means "to the end", which could take in anything
         return None
     needed = list(map(bytes, places))
-    for name, content in (*_boxes(file), *_boxes(meta)):
+    for name, content in (*boxes_in(file), *boxes_in(meta)):
         if name in (b"mdat", b"idat"):
             content[:] = bytes(len(content))
     for place, before in zip(places, needed, strict=True):
@@ -178,7 +183,7 @@ def _extents(meta: memoryview, items: set[int]) -> Iterator[tuple[int, slice]]:
                 yield method, slice(start, start + length)
 
 
-def _other_pictures(data: bytes) -> list[str]:
+def other_pictures(data: bytes) -> list[str]:
     signs = {
         "the HDR gain map": (b"tmap", b"hdrgainmap"),
         "the depth map": (b"auxiliary:depth", b"hevc:2015:auxid:2"),
@@ -187,13 +192,11 @@ def _other_pictures(data: bytes) -> list[str]:
     meta = bytes(_meta(data))
     lost = [name for name, marks in signs.items() if any(mark in meta for mark in marks)]
     if any(
-        name in (b"mpvd", b"sefd") and b"ftyp" in bytes(box[:256]) for name, box in _boxes(memoryview(data))
+        name in (b"mpvd", b"sefd") and b"ftyp" in bytes(box[:256]) for name, box in boxes_in(memoryview(data))
     ):
         lost.append("the motion photo's video")
     return lost
 
 
 def note_other_pictures(picture: Picture, data: bytes) -> None:
-    lost = _other_pictures(data)
-    picture.notes += [f"{name} cannot be kept" for name in lost]
-    picture.is_complete = not lost
+    picture.notes += [f"{name} cannot be kept" for name in other_pictures(data)]

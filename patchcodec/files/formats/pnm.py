@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import samples
 from patchcodec.files.picture import Admit, Picture, admit_whole_file, several_pictures
 
@@ -30,25 +30,23 @@ def _header(head: bytes) -> tuple[int, int, int, int, int]:
             int(words[key]) for key in (b"WIDTH", b"HEIGHT", b"DEPTH", b"MAXVAL")
         )
         return found.end(), width, height, channels, white
-    raise PatchcodecError("this PNM file is damaged: its header cannot be read")
+    raise DamagedError("this PNM file is damaged: its header cannot be read")
 
 
 def read(stream: BinaryIO, admit: Admit) -> Picture:
     start, width, height, channels, white = _header(stream.read(_MOST_HEADER_BYTES))
     if not (0 < white < 65536 and channels in _TUPLE_TYPES and width > 0 and height > 0):
-        raise PatchcodecError("this PNM file is damaged: its header is out of range")
+        raise DamagedError("this PNM file is damaged: its header is out of range")
     data = admit_whole_file(stream, width, height, admit)
     if data[1] in b"123":
         values = _text_samples(data[start:], are_bits=data[1] in b"1")
     else:
         values = _binary_samples(data, start, width, height * channels, white)
     if values.size < width * height * channels:
-        raise PatchcodecError("this PNM file is cut short")
+        raise DamagedError("this PNM file is cut short")
     values = values[: width * height * channels].reshape(height, width, channels)
     if values.min() < 0 or values.max() > white:
-        raise PatchcodecError(
-            f"this PNM file is damaged: it has samples outside its stated range of 0..{white}"
-        )
+        raise DamagedError(f"this PNM file is damaged: it has samples outside its stated range of 0..{white}")
     values = values.astype(np.uint8 if white < 256 else np.uint16)
     picture = samples.with_white_level(
         1 - values if data[1] in b"14" else values, white
@@ -73,7 +71,7 @@ def _binary_samples(data: bytes, start: int, width: int, rows: int, white: int) 
     if data[start - 1 : start + 1] == b"\r\n" and len(data) == start + size + 1:
         start += 1  # a header that was written as text on Windows
     if len(data) < start + size:
-        raise PatchcodecError("this PNM file is cut short")
+        raise DamagedError("this PNM file is cut short")
     if re.compile(rb"\s*P[1-7]\s").match(data, start + size):
         raise several_pictures("a PNM file of several frames")
     raster = np.frombuffer(data, np.uint8, size, start)

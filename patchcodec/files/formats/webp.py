@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import imagecodecs
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError
 from patchcodec.files import samples
 from patchcodec.files.formats import quality, through_pillow
 from patchcodec.files.metadata import Metadata, edits, exif, resolution
@@ -33,7 +33,7 @@ def _size(head: bytes) -> tuple[int, int]:
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     at, end = 12, 8 + int.from_bytes(data[4:8], "little")
     if end > len(data):
-        raise PatchcodecError("this WebP file is cut short")
+        raise DamagedError("this WebP file is cut short")
     while at + 8 <= end:
         name, size = struct.unpack_from("<4sI", data, at)
         yield name, memoryview(data)[at + 8 : at + 8 + size]

@@ -1,14 +1,6 @@
 """The blocks of metadata that image formats share, and the edits that we make to them."""
 
-from patchcodec.errors import PatchcodecError
-from patchcodec.limits import MAX_METADATA_BYTES
-
 Metadata = dict[str, bytes]  # the entries are specified in docs/files.md
-
-
-def check_metadata_size(size: int) -> None:
-    if size > MAX_METADATA_BYTES:
-        raise PatchcodecError(f"its metadata is past the limit of {MAX_METADATA_BYTES >> 20} MiB")
 
 
 def tidy(metadata: Metadata) -> Metadata:

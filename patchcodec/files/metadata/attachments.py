@@ -2,7 +2,7 @@
 
 The entry "tail" holds those bytes. "mpf" holds the index of the pictures among them (CIPA DC-007),
 with offsets counted from the start of the tail. Videos are found from the end of the file, so nothing
-that points to them needs mending.
+that points to them needs repair.
 """
 
 import re

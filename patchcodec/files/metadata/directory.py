@@ -9,7 +9,7 @@ import struct
 from collections.abc import Container, Iterable
 from typing import BinaryIO, NamedTuple
 
-from patchcodec.files.metadata import check_metadata_size
+from patchcodec.limits import check_metadata_size
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 1, 2, 3, 4, 5, 7
 EXIF_POINTER, GPS_POINTER, INTEROP_POINTER = 34665, 34853, 40965

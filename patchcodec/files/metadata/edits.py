@@ -12,11 +12,12 @@ from patchcodec.files.metadata import (
     segments,
     tidy,
 )
-from patchcodec.files.metadata.directory import Directories
+from patchcodec.files.metadata.directory import UNDEFINED, Directories, Field
 from patchcodec.files.picture import Picture
+from patchcodec.format.tiff import LOOKS
 
 # The entries that say how samples are to be shown, and nothing about who made them, where or when.
-_LOOK = ("icc", "cICP", "mDCV", "cLLI", "sRGB", "gAMA", "cHRM", "sBIT", "bKGD", "max", "extra")
+_LOOK = ("icc", "cICP", "mDCV", "cLLI", "sRGB", "gAMA", "cHRM", "sBIT", "bKGD", "max", "extra", LOOKS)
 
 # For each EXIF orientation, the steps to upright: transpose, then reverse rows, then reverse columns.
 _STEPS = {
@@ -29,11 +30,13 @@ _STEPS = {
     7: (True, True, True),
     8: (True, True, False),
 }
+REGION, SMALLER = "a region", "a smaller picture"
 _UNDOING = {6: 8, 8: 6}  # the others undo themselves
 _XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation\s*(?:=\s*["']|>)\s*)([1-8])""")
 _XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails\b.*?(</\1:Thumbnails>|\Z)", re.DOTALL)
 _XMP_PICTURE = re.compile(rb"G(Image|Depth):Data")
 _PHOTOSHOP_LAYERS = (37724,)
+_NO_LAYERS = b"Adobe Photoshop Document Data Block\0"
 _PLACE_ON_MAP = (33550, 33922, 34264, 50844)  # scale, tie points, matrix and camera model
 
 
@@ -110,6 +113,14 @@ def drop_layers(picture: Picture, target: str) -> None:
     _drop_fields(picture, _PHOTOSHOP_LAYERS, f"{target} cannot keep the Photoshop layers")
 
 
+def without_layers(metadata: Metadata) -> Metadata:
+    """The field stays, with no layers in it, so that an output which lacks them still says so."""
+    block = metadata.get("exif", b"")
+    if (rest := exif.erased(block, _PHOTOSHOP_LAYERS)) == block:
+        return metadata
+    return metadata | {"exif": exif.with_fields(rest, [Field(_PHOTOSHOP_LAYERS[0], UNDEFINED, _NO_LAYERS)])}
+
+
 def _drop_embedded_pictures(picture: Picture, what: str) -> None:
     """Android's portraits hold the whole unblurred picture, and its depth map, in extended XMP."""
     found = list(segments.segments(picture.metadata.get("jpeg", b"")))
@@ -120,7 +131,7 @@ def _drop_embedded_pictures(picture: Picture, what: str) -> None:
         picture.notes.append(f"{what} cannot keep the pictures inside the extended XMP")
 
 
-def fit_to_crop(picture: Picture, what: str = "a region") -> None:
+def fit_to_crop(picture: Picture, what: str = REGION) -> None:
     """Remove what shows the whole picture from the metadata of a part of it, or of a smaller copy."""
     metadata = picture.metadata
     drop_previews(metadata)
@@ -128,6 +139,10 @@ def fit_to_crop(picture: Picture, what: str = "a region") -> None:
     _drop_fields(picture, _PLACE_ON_MAP, f"{what} cannot keep the place on the map (GeoTIFF)")
     _drop_embedded_pictures(picture, what)
     picture.notes += [f"{what} cannot keep {name}" for name in attachments.names(metadata)]
+    if what == REGION:
+        metadata["xmp"] = faces.without_regions(metadata["xmp"])
+    else:
+        turn_faces(metadata)
     height, width = picture.pixels.shape[:2]
     metadata.update(
         exif=exif.with_size(metadata["exif"], width, height), tail=b"", mpf=b"", turn=b"", pngtail=b""
@@ -143,6 +158,8 @@ def stripped(metadata: Metadata) -> Metadata:
         kept["exif"] = exif.colour_space_only(metadata.get("exif", b""))
     if "palette" not in metadata and (nodata := exif.nodata(metadata.get("exif", b""))) is not None:
         kept["exif"] = exif.with_nodata(kept.get("exif", b""), nodata)
+    gdal = exif.text(metadata.get("exif", b""), exif.GDAL_METADATA)
+    kept["exif"] = exif.with_scaling(kept.get("exif", b""), gdal)
     return tidy(kept)
 
 

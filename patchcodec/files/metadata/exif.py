@@ -16,7 +16,7 @@ from patchcodec.files.metadata.directory import (
 )
 
 PREFIX = b"Exif\0\0"
-ORIENTATION, NODATA = 274, 42113
+ORIENTATION, GDAL_METADATA, NODATA = 274, 42112, 42113
 _DESCRIPTION, _MAKE, _MODEL = 270, 271, 272
 _DATES = [(EXIF_POINTER, 36867), (EXIF_POINTER, 36868), (306,)]  # taken, digitised, changed
 _DATE = re.compile(r"([1-9]\d{3})[:/-](\d\d)[:/-](\d\d)[ T](\d\d:\d\d:\d\d)")
@@ -26,6 +26,7 @@ _COLOUR_SPACE, _UNCALIBRATED, _INTEROP_INDEX = 40961, 0xFFFF, 1
 _SIZES = [((256,), (257,)), ((EXIF_POINTER, 40962), (EXIF_POINTER, 40963))]
 _DENSITIES = [((282,), (283,)), ((EXIF_POINTER, 41486), (EXIF_POINTER, 41487))]
 _OME_SIZE = re.compile(rb'(<(?:\w+:)?Pixels\b[^<>]*?\sSize([XY])=")\d+([^<>]*?\sSize([XY])=")\d+')
+_SCALING = re.compile(r'<Item\b[^<>]*\brole="(?:scale|offset|unittype)"[^<>]*>[^<>]*</Item>')
 _THUMBNAIL_SPANS = [(513, 514), (273, 279)]  # offsets and lengths, of a JPEG or of strips
 
 
@@ -64,10 +65,12 @@ def erased(block: bytes, tags: Container[int]) -> bytes:
     if not unwanted:
         return block
     kept = [field for field in old.fields if field.tag not in tags]
-    for field in unwanted:
+    while unwanted:
+        field = unwanted.pop()
         _overwrite(edited, field, bytes(len(field.value)))
+        unwanted += field.children or ()
     if not old.next:  # layers are large, and come last
-        used = _end_of_values(tuple(kept), old.link_at + 4)
+        used = end_of_values(tuple(kept), old.link_at + 4)
         edited[used:] = edited[used:].rstrip(b"\0")
     return with_root(bytes(edited), kept, old.order, old.next)
 
@@ -111,7 +114,7 @@ def without_thumbnail(block: bytes) -> bytes:
         return block
     edited[old.link_at : old.link_at + 4] = bytes(4)
     second, _ = old.directory(old.next)
-    used = _end_of_values(old.fields, old.link_at + 4)
+    used = end_of_values(old.fields, old.link_at + 4)
     for tags in _THUMBNAIL_SPANS:
         starts, lengths = (field.integers(old.order) if (field := find(second, tag)) else () for tag in tags)
         for start, length in zip(starts, lengths, strict=False):
@@ -123,10 +126,10 @@ def without_thumbnail(block: bytes) -> bytes:
     return bytes(edited)
 
 
-def _end_of_values(fields: tuple[Field, ...], end: int) -> int:
+def end_of_values(fields: tuple[Field, ...], end: int) -> int:
     for field in fields:
         # An entry's slot and the link after the last entry take four bytes each.
-        end = _end_of_values(field.children or (), max(end, (field.at or 0) + max(len(field.value), 8)))
+        end = end_of_values(field.children or (), max(end, (field.at or 0) + max(len(field.value), 8)))
     return end
 
 
@@ -147,11 +150,26 @@ def camera(block: bytes) -> str:
     return model if model.lower().startswith(make.lower().partition(" ")[0]) else f"{make} {model}".strip()
 
 
-def nodata(block: bytes) -> float | None:
+def parsed_nodata(stated: str) -> float | None:
+    """GDAL once wrote it in the user's locale, and with the spellings of Windows."""
+    stated = re.sub(r"1\.#(QNAN|SNAN|IND).*", "nan", re.sub(r"1\.#INF.*", "inf", stated.replace(",", ".")))
     try:
-        return float(text(block, NODATA).replace(",", "."))  # GDAL once wrote it in the user's locale
+        return float(stated)
     except ValueError:
         return None
+
+
+def nodata(block: bytes) -> float | None:
+    return parsed_nodata(text(block, NODATA))
+
+
+def with_scaling(block: bytes, description: str) -> bytes:
+    """`block` with the scale, offset and unit in GDAL's `description`, which give values a meaning."""
+    if not (items := "".join(_SCALING.findall(description))):
+        return block
+    return with_fields(
+        block, [Field(GDAL_METADATA, ASCII, f"<GDALMetadata>{items}</GDALMetadata>\0".encode())]
+    )
 
 
 def with_nodata(block: bytes, value: float) -> bytes:

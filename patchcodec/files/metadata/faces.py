@@ -3,9 +3,15 @@
 import re
 
 _REGIONS = re.compile(rb"<mwg-rs:Regions\b.*?(?:</mwg-rs:Regions>|\Z)", re.DOTALL)
+_MICROSOFT_REGIONS = re.compile(rb"<MP:RegionInfo\b.*?</MP:RegionInfo>", re.DOTALL)
 _AXIS = re.compile(rb"\b(st(?:Area|Dim):)([xywh])\b")
 _OTHER_AXIS = bytes.maketrans(b"xywh", b"yxhw")
 _CENTRE = rb"""(stArea:%b\s*(?:=\s*["']|>)\s*)(\d*\.?\d+(?:[eE]-?\d+)?)"""  # as a share of the side
+
+
+def without_regions(xmp: bytes) -> bytes:
+    """Also without Microsoft's, which are shares of the whole picture too."""
+    return _MICROSOFT_REGIONS.sub(b"", _REGIONS.sub(b"", xmp))
 
 
 def turned(xmp: bytes, transpose: bool, reverse_rows: bool, reverse_columns: bool) -> bytes:

@@ -10,7 +10,7 @@ _HEADER_BYTES = (0, 6, 8, 10, 12)  # the names that makers put before the direct
 _CANON_FOOTER = (b"II*\0", b"MM\0*")  # and then the note's own place
 
 
-def mended(block: bytes, old_fields: Iterable[Field]) -> bytes:
+def relocated(block: bytes, old_fields: Iterable[Field]) -> bytes:
     """`block`, which was rebuilt from `old_fields`, with the offsets in its maker note following it."""
     directories = Directories(block)
     old, new = find(old_fields, *_PLACE), find(directories.fields, *_PLACE)

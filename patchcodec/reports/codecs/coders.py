@@ -13,8 +13,8 @@ import patchcodec
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import printable
 from patchcodec.pca.eigenimages import LUMA
-from patchcodec.reports.common.entrants import checked_output
 from patchcodec.reports.common.machine import own_version, package_version
+from patchcodec.reports.common.methods import checked_output
 from patchcodec.reports.common.textbook import basis_bytes, encode_textbook
 
 DEFAULT_EFFORTS = (1, 4)

@@ -79,7 +79,7 @@ def _metric_section(page: Page, metric: str, curves: dict[str, Curve], peers: li
 def _bd_cell(found: Row | None) -> Cell | str:
     if not found:
         return "no overlap"
-    star = "*" * (found["overlap"] < LITTLE_OVERLAP)
+    star = "*" if found["overlap"] < LITTLE_OVERLAP else ""
     return Cell(f"{found['bd_rate']:+.1f}%{star}", f"{found['low']:.3g} to {found['high']:.3g}")
 
 

@@ -71,7 +71,9 @@ def _vector_features() -> str:
     from numpy._core._multiarray_umath import __cpu_features__  # what `np.show_runtime` prints
 
     present = [label for label, feature in VECTOR_FEATURES.items() if __cpu_features__.get(feature)]
-    return ", ".join(present) + ", no AVX-512" * (present[-1:] == ["AVX2"]) or "no known vector instructions"
+    if present[-1:] == ["AVX2"]:
+        present.append("no AVX-512")
+    return ", ".join(present) or "no known vector instructions"
 
 
 def _processor() -> str:

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from patchcodec.channels import colour_count
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.find import find_images
 from patchcodec.files.kinds import kind_of_file
 from patchcodec.files.messages import printable
 from patchcodec.files.read import read_image
 from patchcodec.files.samples import on_white
+from patchcodec.format.channels import colour_count
 from patchcodec.pca.eigenimages import check_size
 
 WHITE = 255

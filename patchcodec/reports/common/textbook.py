@@ -4,7 +4,7 @@ import numpy as np
 
 import patchcodec
 from patchcodec.api import encode_with_basis
-from patchcodec.codec.container.image import File
+from patchcodec.format.image import File
 
 SIDE = 12
 FILTER_COMPONENTS = 15  # what the textbook noise filter keeps, wherever it is shown

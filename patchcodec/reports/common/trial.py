@@ -9,9 +9,9 @@ import numpy as np
 
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import describe, missing_extra
-from patchcodec.reports.common.entrants import Entrant
 from patchcodec.reports.common.journal import Journal, digest
 from patchcodec.reports.common.machine import describe_machine, package_version
+from patchcodec.reports.common.methods import Method
 from patchcodec.reports.common.metrics import METRICS
 from patchcodec.threads import Progress
 
@@ -38,19 +38,19 @@ class Trial:
         self._machine = describe_machine()
         self._warm: set[object] = set()
 
-    def begin(self, entrants: Sequence[Entrant]) -> Results:
-        if not any(entrant.version for entrant in entrants):
-            raise PatchcodecError(f"not installed: {', '.join(entrant.name for entrant in entrants)}")
+    def begin(self, methods: Sequence[Method]) -> Results:
+        if not any(method.version for method in methods):
+            raise PatchcodecError(f"not installed: {', '.join(method.name for method in methods)}")
         return {
             "machine": self._machine,
             "metrics": list(self.metrics),
             "repeats": self.repeats,
             "methods": {
-                entrant.name: {"label": entrant.label, "version": entrant.version, "recipe": entrant.recipe}
-                for entrant in entrants
-                if entrant.version
+                method.name: {"label": method.label, "version": method.version, "recipe": method.recipe}
+                for method in methods
+                if method.version
             },
-            "skipped": [entrant.name for entrant in entrants if not entrant.version],
+            "skipped": [method.name for method in methods if not method.version],
             "images": {},
             "failures": [],
             "rows": [],

@@ -8,9 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from patchcodec.errors import PatchcodecError
-from patchcodec.reports.common.entrants import checked_output
 from patchcodec.reports.common.journal import digest, picture_from_text, picture_to_text
 from patchcodec.reports.common.machine import timed
+from patchcodec.reports.common.methods import checked_output
 from patchcodec.reports.common.metrics import psnr
 from patchcodec.reports.common.samples import busiest
 from patchcodec.reports.common.trial import Results, Row, Trial, noting_failure, spread

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import patchcodec
-from patchcodec.codec.frozen.decoder import patch_map
+from patchcodec.format.decoder.tiles import patch_map
 from patchcodec.reports.common.metrics import psnr
 from patchcodec.reports.common.page import Page, Tile, decibels
 from patchcodec.reports.common.samples import add_noise
@@ -21,7 +21,7 @@ from patchcodec.reports.common.textbook import (
 from patchcodec.reports.common.trial import Row
 from patchcodec.reports.image import plots as image_plots
 from patchcodec.reports.image.analysis import Analysis, analyse
-from patchcodec.reports.image.sample import DETAIL_SIDE, Part, around_detail, sample_of, whole
+from patchcodec.reports.image.sample import DETAIL_SIDE, Crop, around_detail, sample_of, whole
 
 SHOWN_KS = (60, 16, 6, 3, 1)
 TEXTBOOK_QUALITY = 75
@@ -64,7 +64,7 @@ def write_image_page(
     return page.write(folder, figures)
 
 
-def _size(part: Part) -> str:
+def _size(part: Crop) -> str:
     return f"{part.pixels.shape[1]}x{part.pixels.shape[0]}"
 
 
@@ -90,7 +90,7 @@ def _errors(page: Page, analysis: Analysis, ks: Sequence[int]) -> Row:
     return {"k": image_plots.KS, **curves}
 
 
-def _reconstructions(page: Page, sample: Part, overview: np.ndarray, ks: Sequence[int]) -> list[Row]:
+def _reconstructions(page: Page, sample: Crop, overview: np.ndarray, ks: Sequence[int]) -> list[Row]:
     page.heading("Reconstructions")
     page.text(
         f"Real files of the textbook codec at quality {TEXTBOOK_QUALITY}, decoded again. "
@@ -168,7 +168,7 @@ def _denoising(page: Page, clean: np.ndarray, name: str) -> Row:
     return {"sigma": SIGMA, "components": FILTER_COMPONENTS, "psnr": scores}
 
 
-def _default_codec(page: Page, coded: Part, is_whole: bool) -> Row:
+def _default_codec(page: Page, coded: Crop, is_whole: bool) -> Row:
     pixels, window = coded
     data = patchcodec.encode(pixels)
     decoded, patches, header = patchcodec.decode(data), patch_map(data), patchcodec.info(data)

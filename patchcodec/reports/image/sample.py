@@ -14,16 +14,16 @@ MOST_CODED = 3_200_000  # pixels that the default codec is shown on
 Window = tuple[slice, slice]
 
 
-class Part(NamedTuple):
+class Crop(NamedTuple):
     pixels: np.ndarray
     detail: Window  # where the detail that the page enlarges lies in `pixels`
 
 
-def whole(pixels: np.ndarray) -> Part:
-    return Part(pixels, busiest(pixels, DETAIL_SIDE))
+def whole(pixels: np.ndarray) -> Crop:
+    return Crop(pixels, busiest(pixels, DETAIL_SIDE))
 
 
-def sample_of(picture: Part) -> Part:
+def sample_of(picture: Crop) -> Crop:
     """A sheet of blocks from all over the picture, with the detail in its corner.
 
     The textbook codec codes each patch alone, and so takes no harm from the joins.
@@ -42,10 +42,10 @@ def sample_of(picture: Part) -> Part:
     )
     corner = np.s_[0:DETAIL_SIDE, 0:DETAIL_SIDE]
     sheet[corner] = picture.pixels[picture.detail]
-    return Part(sheet, corner)
+    return Crop(sheet, corner)
 
 
-def around_detail(picture: Part, most: int = MOST_CODED) -> Part:
+def around_detail(picture: Crop, most: int = MOST_CODED) -> Crop:
     """One piece of about `most` pixels at most, as square as the picture allows."""
     shape = picture.pixels.shape[:2]
     if shape[0] * shape[1] <= most:
@@ -56,4 +56,4 @@ def around_detail(picture: Part, most: int = MOST_CODED) -> Part:
         start = max(min(span.start - (reach - DETAIL_SIDE) // 2, length - reach), 0) // GRID * GRID
         outer.append(slice(start, max(start + reach, span.stop)))
         inner.append(slice(span.start - start, span.stop - start))
-    return Part(np.ascontiguousarray(picture.pixels[tuple(outer)]), (inner[0], inner[1]))
+    return Crop(np.ascontiguousarray(picture.pixels[tuple(outer)]), (inner[0], inner[1]))

@@ -16,10 +16,13 @@ from PIL import Image, ImageOps
 from skimage import data
 
 import patchcodec
-from patchcodec.codec.container import kept as container
-from patchcodec.codec.container.image import PREVIEW
-from patchcodec.files import kept, pca
+from patchcodec.batch.recipes.common import file_fingerprint
+from patchcodec.files import kept
+from patchcodec.files.dataset import read_dataset
 from patchcodec.files.read import read_stream
+from patchcodec.format import kept as container
+from patchcodec.format.image import PREVIEW
+from patchcodec.format.provenance import Provenance
 
 HERE = Path(__file__).parent
 HASHES = HERE / "hashes.json"
@@ -64,15 +67,17 @@ def main():
     for name, source in sources().items():
         if (path := HERE / f"{name}.pca").exists() or path.name in hashes:
             continue
-        if is_stack := (suffix := Path(name).suffix) == ".tif":
+        if (suffix := Path(name).suffix) == ".tif":
             pixels = tifffile.imread(io.BytesIO(source))
         else:
             pixels = read_stream(io.BytesIO(source), lambda *_: None).pixels
-        chunks = pca.Label(suffix, suffix, b"", pca.fingerprint(io.BytesIO(source))).chunks()
+        chunks = Provenance(suffix, suffix, b"", file_fingerprint(io.BytesIO(source))).chunks()
         if name.startswith("preview"):
             chunks[PREVIEW] = patchcodec.encode(pixels[::4, ::4], 30)
-        shape = container.Shape(*pixels.shape[:-3:-1]) if is_stack else kept.shape_of(pixels)
-        path.write_bytes(container.write(shape, kept.parts_of(source, shape, 1), chunks))
+        shape = kept.shape_of(read_dataset(io.BytesIO(source), lambda *_: None, None))
+        parts = kept.jpeg_parts(source, 1) if source.startswith(container.JPEG_START) else []
+        with path.open("wb") as out:
+            container.write(shape, parts or [container.plain(source)], chunks, out)
         hashes[path.name] = {"source": digest(source), "shape": shape, "pixels": digest(pixels)}
         HASHES.write_text(json.dumps(hashes, indent=2, sort_keys=True) + "\n")
 

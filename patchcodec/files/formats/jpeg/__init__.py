@@ -7,7 +7,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import samples
 from patchcodec.files.formats.jpeg import blocks, scans, tables
 from patchcodec.files.metadata import Metadata, attachments, edits, resolution
@@ -35,7 +35,7 @@ def _frame(stream: BinaryIO) -> tuple[int, int, int, int]:
         if len(head) < size:
             break
         size *= 8
-    raise PatchcodecError("this JPEG file is damaged or cut short: it has no picture")
+    raise DamagedError("this JPEG file is damaged or cut short: it has no picture")
 
 
 def read(stream: BinaryIO, admit: Admit) -> Picture:
@@ -52,9 +52,9 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
     pixels = _cmyk(plain) if channels == 4 else imagecodecs.jpeg8_decode(plain)
     picture = _picture(pixels, depth, blocks.metadata_of(data, coded.found, coded.end))
     picture.coding = tables.coding_of(coded.found) | ({"bits": str(depth)} if depth > 8 else {})
-    picture.notes += attachments.notes_on_damage(data, coded.found, coded.end)
+    picture.damage += attachments.notes_on_damage(data, coded.found, coded.end)
     if coded.unread:
-        picture.notes.append(f"its coded picture has {coded.unread} stray bytes; look at it for damage")
+        picture.damage.append(f"its coded picture has {coded.unread} stray bytes; look at it for damage")
     return picture
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import simplejpeg
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files.metadata.segments import END, FRAMES, Segment, pack, segments
 
 _SCAN, _END_MARKER = 0xDA, b"\xff\xd9"
@@ -22,20 +22,20 @@ _USUAL_EXCESS = 1024  # other data seldom goes so many bytes without what looks 
 _SAMSUNG_TRAILER = b"SEFT"
 
 
-class Coded(NamedTuple):
+class Scans(NamedTuple):
     found: list[Segment]  # the picture's segments, metadata included
     body: bytes  # its tables and scans with no metadata, up to an end marker
     end: int  # where the file goes on with other things
     unread: int  # stray bytes in the scans: padding, or a sign of damage
 
 
-def coded_picture(data: bytes) -> Coded:
+def coded_picture(data: bytes) -> Scans:
     found, limit = _up_to_last_scan(data)
     body = _without_metadata(data, found, limit)
     has_end = data.startswith(_END_MARKER, limit)
     # An interrupted copy often leaves zeros, which decode.
     if not has_end and data.endswith(bytes(16)) and limit == len(data):
-        raise PatchcodecError("this JPEG file is cut short")
+        raise DamagedError("this JPEG file is cut short")
     unread = _unread(body, needs_proof=not has_end)
     if unread is None:
         cause = "damaged: part of its picture is missing" if has_end else "cut short or damaged"
@@ -43,8 +43,8 @@ def coded_picture(data: bytes) -> Coded:
     # Some cameras leave the end marker out. In Samsung's panoramas, other data follows at once.
     if not has_end or (unread and data.endswith(_SAMSUNG_TRAILER)):
         needed = _needed(body)
-        return Coded(found, body[:needed] + _END_MARKER, limit - (len(body) - needed), 0)
-    return Coded(found, body + _END_MARKER, limit + len(_END_MARKER), unread)
+        return Scans(found, body[:needed] + _END_MARKER, limit - (len(body) - needed), 0)
+    return Scans(found, body + _END_MARKER, limit + len(_END_MARKER), unread)
 
 
 def _up_to_last_scan(data: bytes) -> tuple[list[Segment], int]:
@@ -64,7 +64,7 @@ def _up_to_last_scan(data: bytes) -> tuple[list[Segment], int]:
             if missing <= 0:
                 after = _ANY_MARKER.search(data, segment.at + len(payload))
                 return found, after.start() if after else len(data)
-    raise PatchcodecError("this JPEG file is cut short")
+    raise DamagedError("this JPEG file is cut short")
 
 
 def _without_metadata(data: bytes, found: list[Segment], limit: int) -> bytes:

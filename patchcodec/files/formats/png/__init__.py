@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 from zlib_ng import zlib_ng
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import samples
 from patchcodec.files.formats.png import chunks, rows
 from patchcodec.files.metadata import Metadata
@@ -26,13 +26,13 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
     stream.seek(0)
     first, width, height, depth, colour_type = struct.unpack(">12x4sIIBB", stream.read(26))
     if first != b"IHDR":
-        raise PatchcodecError("this PNG file is damaged: it does not start with its header")
+        raise DamagedError("this PNG file is damaged: it does not start with its header")
     for_pixels, metadata = _split(admit_whole_file(stream, width, height, admit))
     check_sides((width, height), "PNG", _LONGEST_SIDE)
     try:
         picture = Picture(imagecodecs.png_decode(b"".join([chunks.SIGNATURE, *for_pixels])), metadata)
     except (imagecodecs.PngError, UnicodeError) as error:  # the text of these is at times stray memory
-        raise PatchcodecError("this PNG file is damaged: its header or pixel data is invalid") from error
+        raise DamagedError("this PNG file is damaged: its header or pixel data is invalid") from error
     palette = next((bytes(chunk[8:-4]) for chunk in for_pixels if chunk[4:8] == b"PLTE"), b"")
     _follow_expansion(picture, depth, palette if colour_type == _PALETTE_TYPE else None)
     picture.coding = {"palette": "1"} if colour_type == _PALETTE_TYPE else {"bits": "1"} if depth == 1 else {}
@@ -45,7 +45,7 @@ def _split(data: bytes) -> tuple[list[memoryview], Metadata]:
     for name, chunk in chunks.walk(data, end, 4):
         end += len(chunk)
         if zlib_ng.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
-            raise PatchcodecError(f"this PNG file is damaged: bad checksum on {name.decode('latin-1')}")
+            raise DamagedError(f"this PNG file is damaged: bad checksum on {name.decode('latin-1')}")
         if name == b"fdAT":
             raise several_pictures("an animation (APNG) of several frames")
         if name in chunks.FOR_PIXELS or name[:1].isupper():
@@ -55,8 +55,8 @@ def _split(data: bytes) -> tuple[list[memoryview], Metadata]:
         if name == b"IEND":
             break
     else:
-        raise PatchcodecError("this PNG file is cut short")
-    metadata = {"pngtail": data[end:]} if data[end:].strip(b"\0") else {}
+        raise DamagedError("this PNG file is cut short")
+    metadata = {"pngtail": data[end:]} if data[end:] else {}
     if others:
         from patchcodec.files.formats.png import blocks
 

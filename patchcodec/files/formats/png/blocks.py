@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator
 
 from patchcodec.files.formats.png import chunks
-from patchcodec.files.metadata import Metadata, check_metadata_size, exif, photoshop, resolution
-from patchcodec.limits import MAX_METADATA_BYTES
+from patchcodec.files.metadata import Metadata, exif, photoshop, resolution
+from patchcodec.limits import MAX_METADATA_BYTES, check_metadata_size
 
 _OWN_ENTRIES = ("cICP", "mDCV", "cLLI", "sRGB", "gAMA", "cHRM", "sBIT", "bKGD")
 _TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")

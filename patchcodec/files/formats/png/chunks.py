@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from zlib_ng import zlib_ng
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 FOR_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
@@ -18,7 +18,7 @@ def walk(data: bytes | memoryview, at: int, crc_bytes: int) -> Iterator[tuple[by
     while at < len(data):
         end = at + 8 + int.from_bytes(view[at : at + 4]) + crc_bytes
         if end > len(data):
-            raise PatchcodecError("this PNG file is cut short")
+            raise DamagedError("this PNG file is cut short")
         yield bytes(view[at + 4 : at + 8]), view[at:end]
         at = end
 

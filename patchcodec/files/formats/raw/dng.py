@@ -76,7 +76,7 @@ def written(shot: Shot) -> tuple[bytes, list[str]]:
         counts, fields = np.atleast_3d(shot.counts), _new_fields(shot)
         kind = LINEAR if shot.pattern is None else MOSAIC
     order, (height, width, samples) = shot.order, counts.shape
-    block = maker_note.mended(with_root(b"", [field.moved() for field in fields], order), fields)
+    block = maker_note.relocated(with_root(b"", [field.moved() for field in fields], order), fields)
     block += bytes(len(block) % 2)
     data = np.ascontiguousarray(counts, f"{order}u2").data
     layout = [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError
 from patchcodec.files.formats.raw.shot import Shot
 
 _ON_MOSAIC, _ON_COLOURS, _ACTIVE_AREA = 51009, 51022, 50829  # fields
@@ -37,7 +37,7 @@ def gain_maps(shot: Shot) -> list[GainMap]:
             if code in (_GAIN_MAP, _RADIAL_VIGNETTE)
         ]
     except (struct.error, ValueError) as error:
-        raise PatchcodecError(f"this DNG's lens corrections are damaged ({error})") from error
+        raise DamagedError(f"this DNG's lens corrections are damaged ({error})") from error
 
 
 def is_warped(shot: Shot) -> bool:

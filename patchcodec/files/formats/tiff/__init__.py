@@ -1,7 +1,6 @@
-"""TIFF files of one picture. tifffile codes the pixels; fields other than their layout travel as EXIF."""
+"""TIFF. tifffile codes the pixels; a picture's fields other than their layout travel as EXIF."""
 
-from patchcodec.files.formats.tiff.fields import LAYOUT
 from patchcodec.files.formats.tiff.reader import read
 from patchcodec.files.formats.tiff.writer import write
 
-__all__ = ["LAYOUT", "read", "write"]
+__all__ = ["read", "write"]

@@ -31,7 +31,7 @@ def metadata_of(directories: Directories, others: Iterable[Field] = ()) -> Metad
     fields = [field for field in found if _is_worth_keeping(field, directories.order)]
     if any(field.tag not in resolution.TAGS for field in fields):
         block = with_root(b"", [field.moved() for field in fields], directories.order)
-        metadata["exif"] = maker_note.mended(block, fields)
+        metadata["exif"] = maker_note.relocated(block, fields)
     elif stated := resolution.of_directory(directories):
         metadata |= resolution.entry(*stated)
     return metadata

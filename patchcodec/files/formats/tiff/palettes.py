@@ -45,7 +45,6 @@ def apply(picture: Picture, colormap: np.ndarray) -> None:
     table = _colours(colormap, indices.dtype)
     used = np.zeros(len(table), bool)
     used[indices] = True
-    has_nodata = picture.nodata is not None
     alpha = samples.rescale(alpha, samples.full_scale(alpha), samples.full_scale(table))
     picture.pixels = np.concatenate([table[indices], alpha], axis=2)
     are_values_shown = (table[used] == np.flatnonzero(used)[:, None]).all() and table.shape[1] == 1
@@ -54,18 +53,21 @@ def apply(picture: Picture, colormap: np.ndarray) -> None:
     again = places_in(picture.pixels, colormap) if len(table) == SIZE else None
     if again is not None and np.array_equal(again, indices):
         picture.metadata["palette"] = colormap.astype(">u2").tobytes()
-        picture.is_complete = not has_nodata  # the encoder cannot know which colour that is
-    elif len(table) >= SIZE or has_nodata or len(np.unique(table[used], axis=0)) < used.sum():
-        picture.exact = picture.is_complete = False
+    else:
+        picture.exact = False
         picture.notes.append("its palette's colours were kept, not the values under them")
         forget_nodata(picture)
 
 
+def is_gradient(colormap: np.ndarray) -> bool:
+    """Whether it shows intensities, so that a value nearly right looks nearly right. Otherwise it names."""
+    return bool(np.abs(np.diff(colormap.astype(int))).mean() < _GRADUAL * colormap.max())
+
+
 def take_intensities(picture: Picture) -> np.ndarray | None:
-    """Undo `apply` and give the colormap, if that is a gradient, which shows intensities and not names."""
+    """Undo `apply` and give the colormap, if that is a gradient."""
     colormap = np.frombuffer(picture.metadata["palette"], ">u2").astype(np.uint16).reshape(3, -1)
-    is_gradient = np.abs(np.diff(colormap.astype(int))).mean() < _GRADUAL * colormap.max()
-    if not is_gradient or (places := places_in(picture.pixels, colormap)) is None:
+    if not is_gradient(colormap) or (places := places_in(picture.pixels, colormap)) is None:
         return None
     picture.pixels = places
     del picture.metadata["palette"]

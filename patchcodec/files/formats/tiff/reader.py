@@ -1,4 +1,4 @@
-"""Reading a TIFF: from its samples and what its fields say of them to grey or RGB with straight alpha."""
+"""Reading a TIFF's picture: from its samples and its fields to grey or RGB with straight alpha."""
 
 import os
 from typing import Any, BinaryIO
@@ -7,94 +7,117 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import samples
 from patchcodec.files.formats import quality
 from patchcodec.files.formats.tiff import fields, pages, palettes, stored
+from patchcodec.files.formats.tiff.looks import look_of, stored_look
 from patchcodec.files.metadata import Metadata, exif, resolution
 from patchcodec.files.metadata.directory import Directories
 from patchcodec.files.picture import Admit, Coding, Picture, several_pictures
+from patchcodec.format.tiff.pages import Look
 
-_COLOUR_CHANNELS = {
-    PHOTOMETRIC.MINISWHITE: 1,
-    PHOTOMETRIC.MINISBLACK: 1,
-    PHOTOMETRIC.PALETTE: 1,
-    PHOTOMETRIC.RGB: 3,
-    PHOTOMETRIC.YCBCR: 3,
-    PHOTOMETRIC.SEPARATED: 4,
-}
 _WHOLE_RANGES = [2**bits - 1 for bits in range(9, 16)]
 
 
 def read(stream: BinaryIO, admit: Admit) -> Picture:
-    length = stream.seek(0, os.SEEK_END)
-    first = Directories(stream, skip=fields.LAYOUT)
-    stream.seek(0)
-    # Read as OME, a file's series would take in the planes of its neighbours.
-    with tifffile.TiffFile(stream, name="image", is_ome=False) as file:
-        if first.next >= length or not file.pages:
-            raise PatchcodecError("this TIFF file is cut short")
-        found = pages.sorted_out(file)
-        page = found.main
-        _check_channels(page)
-        admit(page.imagewidth, page.imagelength)
-        # Where a thumbnail comes first, the camera's fields are often with it.
-        own = first if page is file.pages.first else Directories(stream, fields.LAYOUT, page.offset)
-        metadata = fields.metadata_of(
-            own, (field for field in first.fields if field.tag not in resolution.TAGS)
-        )
-        picture = _shown(page, stream, metadata)
-        pages.check_copies(found, picture.pixels, lambda smaller: _shown(smaller, stream, {}).pixels)
-        picture.coding = _coding(page, picture)
-        if found.mask:
-            _apply_mask(picture, stored.samples_of(found.mask, stream)[..., 0])
+    if (found := pages.one_picture(pages.opened(stream))) is None:
+        raise several_pictures("a multi-page TIFF or a stack")
+    return picture_of(found, stream, admit)
+
+
+def picture_of(found: pages.Pages, stream: BinaryIO, admit: Admit) -> Picture:
+    page, first = found.main, Directories(stream, skip=fields.LAYOUT)
+    if first.next >= stream.seek(0, os.SEEK_END):
+        raise DamagedError(pages.CUT_SHORT)
+    _check_channels(page)
+    admit(page.imagewidth, page.imagelength)
+    # Where a thumbnail comes first, the camera's fields are often with it.
+    is_first = page.offset == page.parent.pages.first.offset
+    own = first if is_first else Directories(stream, fields.LAYOUT, page.offset)
+    metadata = fields.metadata_of(own, (field for field in first.fields if field.tag not in resolution.TAGS))
+    picture = _shown(page, stream, metadata)
+    picture.coding = _coding(page, picture)
+    if found.mask:
+        _apply_mask(picture, stored.samples_of(found.mask, stream)[..., 0])
     picture.notes += fields.notes_on_lost(own)
     if found.has_others:
-        picture.is_complete = False
         picture.notes.append("its other small pictures, such as a slide's label, cannot be kept")
     return picture
 
 
+def shows_its_samples(found: pages.Pages) -> bool:
+    """Whether the picture's pixels are the very values that its page stores, before any turn."""
+    page = found.main
+    return (
+        page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+        and not (stored.is_converted(page) or stored.needs_libtiff(page))
+        and isinstance(page.bitspersample, int)
+        and page.bitspersample >= 8
+        and EXTRASAMPLE.ASSOCALPHA not in page.extrasamples
+        and not (found.mask and page.samplesperpixel > pages.COLOUR_CHANNELS[page.photometric])
+    )
+
+
 def _check_channels(page: Any) -> None:
-    if page.photometric not in _COLOUR_CHANNELS:
+    if page.photometric not in pages.COLOUR_CHANNELS:
         name = getattr(page.photometric, "name", page.photometric)
         raise PatchcodecError(f"TIFF in the colour space {name} is not supported")
     is_only_luma = (page.photometric, page.samplesperpixel) == (PHOTOMETRIC.YCBCR, 1)
-    if not (is_only_luma or 0 <= page.samplesperpixel - _COLOUR_CHANNELS[page.photometric] <= 1):
-        raise several_pictures(f"a TIFF stack of {page.samplesperpixel} channels")
+    if not (is_only_luma or page.samplesperpixel >= pages.COLOUR_CHANNELS[page.photometric]):
+        raise DamagedError("this TIFF file is damaged: it has fewer channels than its colour space")
 
 
 def _shown(page: Any, stream: BinaryIO, metadata: Metadata) -> Picture:
     picture = Picture(stored.samples_of(page, stream), metadata)
-    photometric = page.photometric
     if stored.is_converted(page):
         picture.exact = False
         picture.notes.append("YCbCr was converted to RGB")
-    if stored.needs_libtiff(page):
-        return picture
-    if picture.pixels.dtype not in (np.uint8, np.uint16):
-        if photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
-            raise PatchcodecError(
-                f"{photometric.name} TIFF with {picture.pixels.dtype} samples is not supported"
-            )
-    elif photometric == PHOTOMETRIC.PALETTE:
-        palettes.apply(picture, page.colormap)
-    elif isinstance(page.bitspersample, int):  # tifffile has spread out unequal depths, as in RGB 5-6-5
-        _set_levels(picture, page)
-    if photometric == PHOTOMETRIC.SEPARATED:
-        samples.convert_cmyk(picture)
-    picture.is_alpha_guessed = not page.extrasamples
-    if picture.has_alpha and page.extrasamples:
-        _interpret_extra(picture, page.extrasamples[0])
+    if not stored.needs_libtiff(page):
+        apply_look(picture, look_of(page))
+    is_level = page.photometric not in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
+    if is_level and (page.bitspersample, page.dtype) == (16, np.uint16):
+        white = _stated_white(page)
+        if 255 < white < 65535 and picture.pixels.max() <= white:
+            picture.metadata["max"] = b"%d" % white
     return picture
 
 
-def _set_levels(picture: Picture, page: Any) -> None:
-    """Make 0 black, and find white. The no-data value goes the way of the samples."""
-    top, nodata = 2**page.bitspersample - 1, picture.nodata
+def apply_look(picture: Picture, look: Look) -> None:
+    """From stored samples of the shape (H, W, C) to what they show."""
+    photometric = look["photometric"]
+    if picture.pixels.dtype not in (np.uint8, np.uint16):
+        if photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
+            name = PHOTOMETRIC(photometric).name
+            raise PatchcodecError(f"{name} TIFF with {picture.pixels.dtype} samples is not supported")
+    elif photometric == PHOTOMETRIC.PALETTE and look["colormap"]:
+        palettes.apply(picture, np.array(look["colormap"], np.uint16))
+    else:
+        _set_levels(picture, 2 ** look["bits"] - 1, is_inverted=photometric == PHOTOMETRIC.MINISWHITE)
+    if photometric == PHOTOMETRIC.SEPARATED:
+        samples.convert_cmyk(picture)
+    picture.is_alpha_guessed = not look["extrasamples"]
+    if picture.has_alpha and look["extrasamples"]:
+        _interpret_extra(picture, look["extrasamples"][0])
+
+
+def page_as_shown(page: Picture, place: int) -> Picture:
+    """A stack's plane, or one of its pages, as a picture with none of the stack's entries."""
+    values = np.array(np.atleast_3d(page.pixels), np.uint8 if page.pixels.dtype == bool else None)
+    look, picture = stored_look(page.metadata, place), Picture(values)
+    is_whole_page = look and look["separate"] * look["interleaved"] == picture.channels
+    if look and is_whole_page and picture.pixels.dtype in (np.uint8, np.uint16):
+        apply_look(picture, look)
+        picture.metadata.pop("palette", None)
+    return picture
+
+
+def _set_levels(picture: Picture, top: int, is_inverted: bool) -> None:
+    """Make 0 black, and note white. The no-data value goes the way of the samples."""
+    nodata = picture.nodata
 
     def levelled(values: np.ndarray) -> Picture:
-        if page.photometric == PHOTOMETRIC.MINISWHITE:
+        if is_inverted:
             values[..., 0] = top - values[..., 0]
         return samples.with_white_level(values, top)
 
@@ -104,10 +127,6 @@ def _set_levels(picture: Picture, page: Any) -> None:
     if nodata is not None and nodata <= top:
         moved = levelled(np.array([nodata], picture.pixels.dtype)).pixels[0]
         picture.metadata["exif"] = exif.with_nodata(picture.metadata["exif"], int(moved))
-    if top == 65535 and page.photometric != PHOTOMETRIC.MINISWHITE:
-        white = _stated_white(page)
-        if 255 < white < top and picture.pixels.max() <= white:
-            picture.metadata["max"] = b"%d" % white
 
 
 def _stated_white(page: Any) -> int:
@@ -129,8 +148,6 @@ def _interpret_extra(picture: Picture, kind: int) -> None:
 def _apply_mask(picture: Picture, mask: np.ndarray) -> None:
     """What a mask page leaves out becomes transparent. The mask may have a resolution of its own."""
     pixels = picture.pixels
-    if pixels.dtype not in (np.uint8, np.uint16) or picture.metadata.get("extra"):
-        raise several_pictures("a TIFF of measurements with a mask page")
     places = (np.arange(new) * old // new for new, old in zip(pixels.shape[:2], mask.shape, strict=True))
     if not picture.has_alpha:
         opaque = picture.white or samples.full_scale(pixels)

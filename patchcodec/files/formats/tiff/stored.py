@@ -9,15 +9,13 @@ import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files.metadata import exif
 from patchcodec.files.metadata.directory import Directories, find
+from patchcodec.format.tiff.strips import BYTE_CODECS
 
-_JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _ONLY_IN_LIBTIFF = {COMPRESSION[name] for name in ("OJPEG", "NEXT", "CCIRLEW", "THUNDERSCAN", "PIXARLOG")}
-_BYTE_CODERS = {
-    COMPRESSION[name] for name in ("NONE", "LZW", "PACKBITS", "ADOBE_DEFLATE", "DEFLATE", "LZMA", "ZSTD")
-}
 _LUMA_WEIGHTS, _REFERENCE_LEVELS = 529, 532
 _USUAL_WEIGHTS = (299, 1000, 587, 1000, 114, 1000)
 _ROWS_AT_ONCE = 64
@@ -25,49 +23,64 @@ _ROWS_AT_ONCE = 64
 
 def needs_libtiff(page: Any) -> bool:
     """libtiff reads more than tifffile does, but gives only grey or RGB of 8 bits as they are shown."""
-    is_plain_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _BYTE_CODERS
+    is_plain_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression in BYTE_CODECS
     fits = isinstance(page.bitspersample, int) and page.bitspersample <= 8 and page.samplesperpixel in (1, 3)
     return fits and (is_plain_ycbcr or page.compression in _ONLY_IN_LIBTIFF)
 
 
 def is_converted(page: Any) -> bool:
     """Whether the stored samples are YCbCr. Inside a colour JPEG that is the codec's own affair."""
-    is_colour_jpeg = page.compression in _JPEG and page.planarconfig == 1 and not page.extrasamples
+    is_colour_jpeg = page.compression in JPEG and page.planarconfig == 1 and not page.extrasamples
     return page.photometric == PHOTOMETRIC.YCBCR and page.samplesperpixel > 2 and not is_colour_jpeg
+
+
+def decoded(page: Any) -> np.ndarray:
+    """The page's samples, as (separate sample, depth, row, column, interleaved sample)."""
+    if page.compression not in TIFF.DECOMPRESSORS:
+        name = getattr(page.compression, "name", page.compression)
+        raise PatchcodecError(f"TIFF with the compression {name} is not supported")
+    photometric = page.photometric
+    if page.shaped[4] == 1:  # or tifffile takes a plane's JPEG for a colour one
+        page.photometric = PHOTOMETRIC.MINISBLACK
+    values = page.asarray(maxworkers=1).reshape(page.shaped)
+    page.photometric = photometric
+    if page.compression == COMPRESSION.LERC and values.dtype.kind == "f":
+        _put_back_nan(values, page)
+    return values
+
+
+def _put_back_nan(values: np.ndarray, page: Any) -> None:
+    """LERC holds NaN in a mask, which tifffile ignores."""
+    for data, number in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+        if data and (is_valid := imagecodecs.lerc_decode(data, masks=True)[1]) is not None:
+            _, (plane, _, top, left, _), _ = page.decode(None, number)
+            part = values[plane, 0, top : top + is_valid.shape[0], left : left + is_valid.shape[1]]
+            part[~is_valid[: part.shape[0], : part.shape[1]]] = np.nan
 
 
 def samples_of(page: Any, stream: BinaryIO) -> np.ndarray:
     """Of shape (H, W, C)."""
-    _check_extent(page, stream.seek(0, os.SEEK_END))
+    check_extent(page, stream.seek(0, os.SEEK_END))
     if needs_libtiff(page):
         return _through_libtiff(page, stream)[..., : 3 if page.colormap is not None else page.samplesperpixel]
-    if page.compression not in TIFF.DECOMPRESSORS:
-        name = getattr(page.compression, "name", page.compression)
-        raise PatchcodecError(f"TIFF with the compression {name} is not supported")
-    planes, _, height, width, interleaved = page.shaped
-    photometric = page.photometric
-    if planes > 1 or page.samplesperpixel == 1:  # or tifffile takes a plane's JPEG for a colour one
-        page.photometric = PHOTOMETRIC.MINISBLACK
-    values = page.asarray(maxworkers=1).reshape(planes, height, width, interleaved)
-    page.photometric = photometric
-    values = np.moveaxis(values, 0, -1).reshape(height, width, -1)
+    values = np.moveaxis(decoded(page)[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
     if is_converted(page) and values.dtype.kind == "u":
         _ycbcr_to_rgb(values[..., :3], page)
     return values.astype(np.uint8) if values.dtype == bool else values
 
 
-def _check_extent(page: Any, length: int) -> None:
+def check_extent(page: Any, length: int) -> None:
     if page.is_tiled and page.tilewidth * page.tilelength > max(page.size, 2**24):
-        raise PatchcodecError("this TIFF file is damaged: its tiles are far larger than its picture")
+        raise DamagedError("this TIFF file is damaged: its tiles are far larger than its picture")
     spans = list(zip(page.dataoffsets, page.databytecounts, strict=False))
     if len(spans) < math.prod(page.chunked) or any(at + size > length for at, size in spans):
-        raise PatchcodecError("this TIFF file is cut short")
+        raise DamagedError("this TIFF file is cut short")
 
 
 def _through_libtiff(page: Any, stream: BinaryIO) -> np.ndarray:
     stream.seek(0)
     data = bytearray(stream.read())
-    if page.compression in _BYTE_CODERS:  # libtiff would go on past a damaged strip without a word
+    if page.compression in BYTE_CODECS:  # libtiff would go on past a damaged strip without a word
         for at, size in zip(page.dataoffsets, page.databytecounts, strict=True):
             if size and page.fillorder == 1:
                 TIFF.DECOMPRESSORS[page.compression](bytes(data[at : at + size]))

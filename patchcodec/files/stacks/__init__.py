@@ -1,1 +1,0 @@
-"""Stacks in TIFF files: multi-page, ImageJ, OME and their kin, read and written a few planes at a time."""

@@ -1,0 +1,1 @@
+"""From a file's layers to its samples."""

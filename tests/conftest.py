@@ -1,0 +1,10 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_receipts(tmp_path_factory, monkeypatch):
+    """What a run notes of its outputs goes into the user's cache, which tests must neither read nor fill."""
+    from patchcodec.batch import archives
+
+    cache = tmp_path_factory.getbasetemp() / "outputs"
+    monkeypatch.setattr(archives, "cache_folder", lambda: cache)
