@@ -40,6 +40,9 @@ class Group:
                 hidden[number] = mask
         return hidden
 
+    def as_exact(self) -> "Group":
+        return Group(self.source._replace(read=lambda _: self.samples), self.planes, is_exact=True)
+
     def plane(self, number: int) -> tuple[np.ndarray, np.ndarray | None]:
         """A plane's samples, and which are hidden."""
         return self.samples[number], None if self.hidden is None else self.hidden[number]

@@ -1,5 +1,6 @@
 """How noisy a plane of measurements is at each level. In doubt it says less, as errors are bound to it."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ _SIDE = 4
 _SAMPLED_SQUARES = 16384
 _LEAST_SQUARES = 24  # for one level
 _SHARES = (0, 0.01, 0.04, 0.12, 0.25, 0.4, 0.55, 0.7, 0.82, 0.9, 0.95, 0.98, 0.993, 0.998, 1)
+_TIED_SQUARES = 128
 _MEDIAN_OF_NORMAL = 0.6745
 _WHITE, _WHITE_LINES = 1.3, 1.2  # noise is as strong in coarser patterns, to within this; texture is stronger
 _MOST_STREAKED = 3.0  # how much stronger noise may be along one axis; beyond that it is a pattern of stripes
@@ -19,6 +21,7 @@ _QUIET_SHARE, _QUIET_BY_CHANCE = 0.15, 0.74  # even noise looks this weak in few
 _CHANCE = 1.2  # by which two levels' figures may differ
 # Orthonormal polynomials, by degree. Ramps leave no trace in those from degree two up.
 _LINE = np.linalg.qr(np.vander(np.arange(_SIDE), increasing=True))[0]
+_PATTERNS = np.kron(_LINE, _LINE)
 _DEGREES = np.add.outer(np.arange(_SIDE), np.arange(_SIDE))
 
 
@@ -34,23 +37,30 @@ class NoiseLevels(NamedTuple):
         return np.interp(values, self.levels, self.sigmas)
 
 
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis. Sorting is several times as fast as NumPy's own way."""
+    ordered, count = np.sort(values), values.shape[-1]
+    return ordered[..., (count - 1) // 2] / 2 + ordered[..., count // 2] / 2
+
+
 def _sigma_of(squares: np.ndarray) -> tuple[float, bool]:
     """The noise of some squares, and whether it is white along at least one axis."""
-    sizes = np.abs(_LINE.T @ squares @ _LINE) / _MEDIAN_OF_NORMAL
-    middle, fine = np.median(sizes[:, _DEGREES == 3]), np.median(sizes[:, _DEGREES > 3])
+    sizes = np.abs(squares.reshape(len(squares), -1) @ _PATTERNS).reshape(squares.shape) / _MEDIAN_OF_NORMAL
+    middle, fine = _median(sizes[:, _DEGREES == 3].ravel()), _median(sizes[:, _DEGREES > 3].ravel())
     # A regular texture is strong in a few patterns only. The weakest of several fall short by chance.
-    strengths = np.sort(np.median(sizes[:, _DEGREES > 1], 0))
+    strengths = np.sort(_median(sizes[:, _DEGREES > 1].T))
     chance = 1 / np.sqrt(len(squares))
-    sigma = min(fine, strengths[: len(strengths) // 2].mean() * (1 + chance), strengths[0] * (1 + 4 * chance))
+    sigma = min(fine, strengths[: len(strengths) // 2].mean() * (1 + chance))
+    least = min(sigma, strengths[0] * (1 + 4 * chance))  # strong waves leak into all but the finest pattern
     if max(middle, fine) < _WHITE * sigma:
         # Noise may also differ from place to place, and the quiet places count.
         powers = np.mean(np.square(sizes[:, _DEGREES > 1] * _MEDIAN_OF_NORMAL), 1)
-        return min(sigma, np.sqrt(np.quantile(powers, _QUIET_SHARE)) / _QUIET_BY_CHANCE), True
+        return min(least, np.sqrt(np.sort(powers)[int(_QUIET_SHARE * len(powers))]) / _QUIET_BY_CHANCE), True
     for lines in (squares, squares.swapaxes(1, 2)):  # a scanner's noise is drawn out along its lines
-        along = np.median(np.abs(lines @ _LINE[:, 1:]), (0, 1)) / _MEDIAN_OF_NORMAL
+        along = _median(np.abs(lines.reshape(-1, _SIDE) @ _LINE[:, 1:]).T) / _MEDIAN_OF_NORMAL
         if along.max() < _WHITE_LINES * along.min() and along.min() < _MOST_STREAKED * sigma:
             return along[1:].mean(), True
-    return sigma, False
+    return least, False
 
 
 def _ties(squares: np.ndarray) -> float:
@@ -83,15 +93,17 @@ def noise_by_level(planes: Sequence[np.ndarray], masks: Sequence[np.ndarray] | N
     if len(squares) < _LEAST_SQUARES // 4:
         return NoiseLevels(np.zeros(1), np.zeros(1), np.zeros(1, bool), np.ones(1))
     # By its median, a square with a star or a hot pixel counts with the background, where it is outvoted.
-    levels = np.median(squares, 1)
+    levels = _median(squares)
     order = np.argsort(levels, kind="stable")
-    levels, ordered = levels[order], squares[order].reshape(-1, _SIDE, _SIDE)
+    levels, squares = levels[order], squares.reshape(-1, _SIDE, _SIDE)
     ends = [0]
     for end in np.rint(np.array(_SHARES) * len(levels)).astype(int):
         if min(end - ends[-1], len(levels) - end) >= _LEAST_SQUARES:
             ends.append(end)
-    groups = [np.s_[start:end] for start, end in zip(ends, [*ends[1:], len(levels)], strict=True)]
-    sigmas, is_white = map(np.array, zip(*(_sigma_of(ordered[group]) for group in groups), strict=True))
+    spans = itertools.pairwise([*ends, len(levels)])
+    groups = [np.s_[start:end] for start, end in spans]
+    by_level = [squares[order[group]] for group in groups]
+    sigmas, is_white = map(np.array, zip(*map(_sigma_of, by_level), strict=True))
     # Where a level is in doubt, as in sharp bright spots, the nearest sure one is more likely right.
     sure = np.flatnonzero(is_white)
     if len(sure):
@@ -99,6 +111,6 @@ def noise_by_level(planes: Sequence[np.ndarray], masks: Sequence[np.ndarray] | N
         sigmas = np.minimum(sigmas, sigmas[darker])
     else:
         sigmas = np.minimum(sigmas, np.median(sigmas[: len(sigmas) // 2 + 1]))
-    ties = np.array([_ties(ordered[group]) for group in groups])
-    middles = np.array([np.median(levels[group]) for group in groups])
+    ties = np.array([_ties(some[:_TIED_SQUARES]) for some in by_level])
+    middles = np.array([_median(levels[group]) for group in groups])
     return NoiseLevels(middles, _as_a_sensor_can(middles, sigmas), is_white, ties)

@@ -11,13 +11,15 @@ import numpy as np
 from patchcodec.pca.solvers import principal_axes
 
 CELL = 8
-SAMPLED_CELLS, FEW_CELLS = 512, 128
+SAMPLED_CELLS, FEW_CELLS = 512, 64
 # The codec knows pictures better than mixtures of them, so a rotation must promise to save this share of what
 # the planes cost beyond their noise, and this share of all. A picture's colours already help one another.
 LEAST_SAVING, LEAST_GAIN, LEAST_GAIN_ON_COLOUR = 0.24, 0.03, 0.12
 KEPT_FROM, BIT_PRICE = 1.7, 0.35  # in steps and squared steps: what a codec keeps, and gives for a bit
 _FINE = 0.75  # noise is measured where the two frequencies, as shares of the highest, add up to this
 _PARTIAL_RANKS = (1, 2, 4, 8)
+# To read one plane, all components are decoded. In a long group, many of them must save more.
+_LONG, _QUICK_SHARE, _GAIN_FOR_SLOWNESS = 16, 1 / 6, 0.1
 
 
 def cosines(size: int) -> np.ndarray:
@@ -96,8 +98,6 @@ def choose_rotation(cells: np.ndarray, axis_price: float, picture_price: float, 
     alone = _cost(plain.reshape(count, -1)).sum()
     best = alone - max(gain * alone, LEAST_SAVING * (alone - noise)) + picture_price * count / colours
     kept, own = np.zeros(count, bool), np.ones(count, bool)
-    if count > 1 and (cost := costs.sum() + (axis_price + picture_price) * is_worth.sum()) < best:
-        best, kept, own = cost, is_worth, np.zeros(count, bool)
     for rank in (rank for rank in _PARTIAL_RANKS if 4 * rank <= count and is_worth[rank - 1]):
         rest = spectra - np.dot(axes[:rank].T.astype(np.float32), rotated[:rank])
         needy = _worth(rest) > picture_price
@@ -106,11 +106,11 @@ def choose_rotation(cells: np.ndarray, axis_price: float, picture_price: float, 
         )
         if cost < best:
             best, kept, own = cost, np.arange(count) < rank, needy
-    return Rotation(
-        axes[kept],
-        (axes[kept] @ cells.reshape(count, -1)).std(axis=1),
-        own,
-    )
+    is_slow = count >= _LONG and is_worth.sum() > _QUICK_SHARE * count
+    cost = costs.sum() + (axis_price + picture_price) * is_worth.sum()
+    if count > 1 and cost < best * (1 - _GAIN_FOR_SLOWNESS * is_slow):
+        kept, own = is_worth, np.zeros(count, bool)
+    return Rotation(axes[kept], (axes[kept] @ cells.reshape(count, -1)).std(axis=1), own)
 
 
 def usable_cells(cells: np.ndarray, hidden: np.ndarray | None) -> np.ndarray:

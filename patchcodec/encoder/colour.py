@@ -19,6 +19,8 @@ _SAMPLED_DRAWN_PIXELS = 65536  # most of them are flat, and say nothing
 _REFITS, _NEAR_THE_AXIS = 4, 4.0
 # Breaks ties towards brightness, red against blue, green against both.
 _USUAL_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.array([[1.0], [0.3], [0.1]])
+# Brightness, red against green, and blue against both. A grey error has the same length before and after.
+_OPPONENTS = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [-0.5, -0.5, 1]]) * np.sqrt([[3], [1 / 2], [2 / 3]])
 
 
 @functools.lru_cache(maxsize=12)
@@ -33,8 +35,22 @@ def _coded(pixels: np.ndarray, curves: Sequence[Curve]) -> np.ndarray:
     return coded
 
 
+def _weighing(chroma_weight: float | None) -> np.ndarray:
+    """From an error in red, green and blue to one whose length says how much it counts."""
+    if chroma_weight is None:
+        return np.eye(3)
+    return _OPPONENTS * np.array([[1], [chroma_weight], [chroma_weight]])
+
+
+def plane_weights(colour: Colour, chroma_weight: float | None) -> np.ndarray:
+    """How much an error of one in each plane counts."""
+    if chroma_weight is None or not colour.axes:
+        return np.ones(len(colour.centre))
+    return np.linalg.norm(_weighing(chroma_weight) @ np.reshape(colour.axes, (3, 3)), axis=0) / 2**AXIS_BITS
+
+
 def _axes(gradients: np.ndarray, refits: int) -> np.ndarray:
-    """Each refit weighs down what lies off the first axis.
+    """The principal axes, as rows. Each refit weighs down what lies off the first.
 
     A drawing has a few inks. The first axis should lie along the commonest, which then needs one plane,
     and not between them.
@@ -48,9 +64,17 @@ def _axes(gradients: np.ndarray, refits: int) -> np.ndarray:
 
 
 def measure_colour(
-    pixels: np.ndarray, scale: Scale | None = None, hidden: np.ndarray | None = None, is_drawn: bool = False
+    pixels: np.ndarray,
+    scale: Scale | None = None,
+    hidden: np.ndarray | None = None,
+    is_drawn: bool = False,
+    chroma_weight: float | None = None,
 ) -> Colour:
-    """Choose the planes for `pixels`, which have one channel or three. Only 16 bits take a `scale`."""
+    """Choose the planes for `pixels`, which have one channel or three. Only 16 bits take a `scale`.
+
+    With a `chroma_weight`, the axes are at right angles for the eye, and not in red, green and blue. Errors
+    in the second and third planes then leave brightness alone, so those can be coarser.
+    """
     height, width, channels = pixels.shape
     y, x = spread_places(height, width, _SAMPLED_DRAWN_PIXELS if is_drawn else _SAMPLED_PIXELS)
     pairs = np.array([y, (y + 2) % height]), np.array([x, (x + 2) % width])
@@ -64,7 +88,9 @@ def measure_colour(
         return Colour(centre, spans, (), curves)
     here, there = _coded(samples, curves).astype(float)
     gradients = np.clip((here - there) * (256 / np.array(spans)), -256, 256)
-    axes = _axes(gradients, _REFITS if is_drawn else 0).T * 2**AXIS_BITS
+    weighing = _weighing(chroma_weight)
+    axes = np.linalg.solve(weighing, _axes(gradients @ weighing.T, _REFITS if is_drawn else 0).T)
+    axes *= 2**AXIS_BITS / np.linalg.norm(axes, axis=0)
     return Colour(centre, spans, tuple(np.rint(axes).clip(-127, 127).astype(int).ravel().tolist()), curves)
 
 
@@ -95,6 +121,10 @@ def to_planes(pixels: np.ndarray, colour: Colour) -> np.ndarray:
     planes = blank_planes(channels, height, width)
     unmixing = np.ascontiguousarray(np.linalg.inv(mixing_of(colour) / 2**MIXING_BITS), np.float32)
     _rotate(_coded(pixels, colour.curves), np.array(colour.centre, np.float32), unmixing, planes)
+    if channels == pixels.itemsize == 1:
+        # Eight plane samples make one level, and the decoder rounds their tie upwards. Aim half a sample
+        # lower on average, and alike for equal pixels, so that flat areas stay flat.
+        planes[0, MARGIN : MARGIN + height, MARGIN : MARGIN + width] -= pixels[..., 0] & 1
     planes[:, :, MARGIN + width :] = planes[:, :, MARGIN + width - 1, None]
     planes[:, MARGIN + height :] = planes[:, None, MARGIN + height - 1]
     return planes

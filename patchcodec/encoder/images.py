@@ -26,16 +26,18 @@ def preview_of(pixels: np.ndarray, budget: float, transparent: bool = False) -> 
 
     def encode(small: np.ndarray, quality: float) -> bytes:
         planes = planes_of(small, None, None)._replace(is_transparent=transparent)
-        return encode_image(planes, Options(quality, threads=1))[0]
+        return encode_image(planes, Options(quality, effort=preview.EFFORT, threads=1))[0]
 
     return preview.make_preview(pixels, budget, encode)
 
 
 def _with_preview(source: Source, header: Header, size: int) -> Header:
     options = source.options
-    if not options.preview or options.step or options.components:
+    is_exact = options.max_error == 0
+    if not options.preview or options.step or options.components or (is_exact and options.effort == 1):
         return header
-    chunk = preview_of(source.pixels, preview.SHARE * size, source.planes.is_transparent)
+    share = preview.SHARE_OF_EXACT if is_exact else preview.SHARE
+    chunk = preview_of(source.pixels, share * size, source.planes.is_transparent)
     return dataclasses.replace(header, extras={**header.extras, PREVIEW: chunk})
 
 

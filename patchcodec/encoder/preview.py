@@ -8,7 +8,8 @@ import numpy as np
 from patchcodec.resizing import fit_within
 
 LEAST_PIXELS = 2**21  # a smaller picture decodes soon enough
-SHARE = 0.01  # of the file
+SHARE, SHARE_OF_EXACT = 0.01, 0.003  # of the file; an exact one is far larger, and needs no better preview
+EFFORT = 2
 _SIDE = 256
 _DOUBLE_FROM = 20_000  # bytes: so many buy twice the side
 _QUALITIES = (20, 50, 75)  # the lowest that is of use, the first try, and the highest

@@ -61,17 +61,19 @@ class Source:
         height, width, channels = self.pixels.shape
         colours = colour_count(channels)
         self.masks, fills = find_masks(planes, options)
-        self.is_drawn = not (options.step or options.components) and is_drawn(self.pixels[..., :colours])
+        is_hasty = options.effort == 1 and options.max_error == 0
+        is_examined = not (options.step or options.components or is_hasty)
+        self.is_drawn = is_examined and is_drawn(self.pixels[..., :colours])
         self.header = Header(
             width,
             height,
             channels,
             8 * self.pixels.itemsize,
             channel_axis=planes.pixels.shape[2:] == (1,),
-            tile_size=_tile_size(self.pixels, self.is_drawn),
+            tile_size=TILE_SIZE if is_hasty else _tile_size(self.pixels, self.is_drawn),
             metadata=pack_metadata(metadata),
             fills=fills,
-            is_mosaic=channels == 1 and not (options.step or options.components) and is_mosaic(self.pixels),
+            is_mosaic=is_examined and channels == 1 and is_mosaic(self.pixels),
             extras=options.chunks,
         )
         whole = TileSource(self.pixels, self.masks, self.header, options.effort)

@@ -4,8 +4,10 @@ import imagecodecs
 import numpy as np
 
 _WEBP_HEAD = 20  # bytes before the body of the VP8L chunk
-_JPEG_XL_EFFORTS = (2, 3, 4, 5, 6, 7, 7, 8, 9)
-_LEAST_FOR_NOISE = 3  # below this effort, libjxl is behind JPEG-LS
+# libjxl's effort at each of ours. Above 3, each step doubles its time and saves about one byte in 100.
+_JPEG_XL_EFFORTS = (1, 2, 3, 3, 5, 6, 7, 8, 9)
+_CORRECTION_EFFORTS, _DEEP_CORRECTION_EFFORTS = (4, 5, 6, 7, 7, 8, 9, 9, 9), (3, 3, 3, 4, 5, 7, 7, 8, 9)
+_REPEATS_PAY = 1.5  # WebP is tried where a quick compressor needs under so many times JPEG XL's bytes
 _NO_CHANGE, _SPARSE = 128, 0.01  # with a smaller share of changes, WebP is as small and far quicker
 _DRAWING_SHARE = 0.2  # a quick compressor gets no photo this small
 _SMALL = 1000  # bytes, below which trying both costs next to nothing
@@ -30,26 +32,35 @@ def _store_drawing(samples: np.ndarray, effort: int) -> bytes:
     return data[_WEBP_HEAD:]
 
 
+def _is_sparse(samples: np.ndarray) -> bool:
+    """Whether few of the values in its range occur, as when fewer bits were scaled up."""
+    values = np.unique(samples[:: len(samples) // _SAMPLED_ROWS + 1])
+    return len(values) > 1 and np.diff(values).min() > 1
+
+
 def store_smallest(samples: np.ndarray, effort: int) -> bytes:
     """Samples of one or three channels, exactly. No channels take no bytes."""
     if not samples.size:
         return b""
+    if samples.itemsize > 1:  # at its lowest effort, libjxl does not look for gaps between the values
+        return _store_photo(
+            samples, 2 if effort == 1 and _is_sparse(samples) else _JPEG_XL_EFFORTS[effort - 1]
+        )
     photo = _store_photo(samples, _JPEG_XL_EFFORTS[effort - 1])
-    if samples.itemsize == 1 and rough_size(samples) < _DRAWING_SHARE * samples.size + _SMALL:
+    repeats_pay = min(_REPEATS_PAY * len(photo), _DRAWING_SHARE * samples.size) + _SMALL
+    if effort > 1 and rough_size(samples) < repeats_pay:
         return min(photo, _store_drawing(samples, effort), key=len)
     return photo
 
 
 def store_correction(samples: np.ndarray, effort: int, has_patches: bool) -> bytes:
-    """What patches leave is like noise, which libjxl stops trying to predict only at its higher efforts."""
-    high_effort = _JPEG_XL_EFFORTS[min(effort + 2, 9) - 1]
+    """A correction is like noise, which libjxl stops trying to predict only at its higher efforts."""
     if samples.itemsize > 1:
-        # A noisy frame has no patches. Each further effort would double its time, to save one byte in 100.
-        return _store_photo(samples, high_effort if has_patches else max(effort, _LEAST_FOR_NOISE))
+        return _store_photo(samples, _DEEP_CORRECTION_EFFORTS[effort - 1])
     drawing = _store_drawing(samples, 1)
     if has_patches and np.count_nonzero(samples != _NO_CHANGE) < _SPARSE * samples.size:
         return drawing
-    return min(_store_photo(samples, high_effort), drawing, key=len)
+    return min(_store_photo(samples, _CORRECTION_EFFORTS[effort - 1]), drawing, key=len)
 
 
 def store_mask(mask: np.ndarray) -> bytes:

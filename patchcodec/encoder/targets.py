@@ -58,7 +58,7 @@ def _display_encoder(source: Source) -> Encoder:
 
 
 def _within(source: Source, bound: int) -> Draft:
-    return _even_encoder(source, bound).within(bound) if bound else source.exactly()
+    return _even_encoder(source, bound, "psnr").within(bound) if bound else source.exactly()
 
 
 def meet_target(source: Source) -> Draft:

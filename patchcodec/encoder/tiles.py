@@ -39,7 +39,8 @@ BOUNDED_STEPS = (0.44, 1.3)  # that patches try under an error bound, as shares 
 _LOOSE = 1 / 24  # of the range: only under so coarse a correction can the coarser patches win
 _TEXTBOOK_OUTLIER = 4  # nominal ranges
 KEPT_TILES = 32  # up to so many keep their planes until their errors have been measured
-TRIAL_SIZE = 240
+TRIAL_SIZE, _TRIAL_EFFORT = 192, 3
+EFFORTS_SPARED = 3  # by patches under a dense correction, which takes nearly all the bytes anyway
 HEADER_OF_PATCHES = 32  # bytes, about
 
 
@@ -59,7 +60,9 @@ class Encoder:
         # The textbook codec has one step for everything.
         self.tune_name = "psnr" if self.options.components else tune_name or self.options.tune
         self.tune = tune_for(self.tune_name, self.header.colours, source.is_drawn)
-        self.colour = measure_colour(source.colour, scale, source.masks.hidden, source.is_drawn)
+        self.colour = measure_colour(
+            source.colour, scale, source.masks.hidden, source.is_drawn, self.tune.chroma_weight
+        )
         self.breadth, self.textbook = EFFORTS[self.options.effort], None
         if self.options.components:
             from patchcodec.encoder.textbook import Textbook  # it brings SciPy
@@ -67,7 +70,7 @@ class Encoder:
             self.textbook = Textbook(source.colour, self.colour, self.options.components, self.options.basis)
 
     def _plan(self, quality: float, tune: Tune, filter_choice: int) -> _Plan:
-        steps = steps_for(min(quality, finest_quality(tune)), tune, self.header.colours)
+        steps = steps_for(min(quality, finest_quality(tune)), tune, self.colour)
         model = self.textbook.model(steps) if self.textbook else self.options.model or default_model()
         if filter_choice and (self.textbook or not filter_layers(model.arrays, filter_choice)):
             filter_choice = 0
@@ -154,6 +157,8 @@ class Encoder:
         """How fine the patches under a correction should be, if any, varies: try a few on a piece."""
         busiest = max(self.source.tiles, key=lambda tile: tile.rough_size())
         piece = busiest.cut(middle_of(busiest.colour, TRIAL_SIZE))
+        if self.header.depth > 8:
+            piece.effort = min(piece.effort, _TRIAL_EFFORT)
         is_loose = step > _LOOSE * (self.source.values.widest if self.header.depth > 8 else 256)
         in_planes = step * PLANE_RANGE / max(self.colour.spans)
         qualities = [quality_for(share * in_planes) for share in BOUNDED_STEPS[: 1 + is_loose]]
@@ -165,6 +170,8 @@ class Encoder:
 
     def within(self, max_error: int) -> Draft:
         step = 2 * min(max_error, 2 ** (self.header.depth - 1) - 1) + 1
+        if self.header.depth > 8:
+            self.breadth = EFFORTS[max(self.options.effort - EFFORTS_SPARED, 1)]
         plan = self._best_plan(step)
 
         def code(tile: TileSource) -> CodedTile:

@@ -13,7 +13,8 @@ MOST_KNOTS = 65
 MOST_EXPONENT = 1100
 _DAMAGED = "the file is damaged: a block's content is not valid"
 _BYTES_PER_SAMPLE, _BYTES_PER_PLANE = 24, 2**16  # more than any block needs: a bound on what a bomb can take
-_SMALL, _LEVELS = 2**17, (17, 5)  # Zstandard's levels up to so many bytes, and beyond
+# Zstandard's levels: for a small block, to find exceptions that repeat, and for layers that are packed anyway
+_SMALL, _THOROUGH, _FOR_REPEATS, _QUICK = 2**17, 12, 5, 1
 
 
 class Term(NamedTuple):
@@ -67,7 +68,8 @@ def pack_block(block: Block) -> bytes:
         ]
         fields.append(sized(layer.data))
     content = b"".join([*fields, block.exceptions])
-    return numbers(len(content)) + imagecodecs.zstd_encode(content, level=_LEVELS[len(content) > _SMALL])
+    level = _THOROUGH if len(content) <= _SMALL else _FOR_REPEATS if block.exceptions else _QUICK
+    return numbers(len(content)) + imagecodecs.zstd_encode(content, level=level)
 
 
 def _inflate(frame: bytes | memoryview, length: int) -> bytes:

@@ -59,7 +59,9 @@ class Reader:
     def number(self, name: str, low: int = 0, high: int = 2**48) -> int:
         value = 0
         for shift in range(0, 49, 7):
-            byte = self.take(1)[0]
+            if self.at == len(self.data):
+                raise DamagedError(self.short)
+            byte, self.at = self.data[self.at], self.at + 1
             value |= (byte & 127) << shift
             if byte < 128:
                 break

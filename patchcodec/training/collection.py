@@ -14,7 +14,7 @@ from patchcodec.api import decode, encode
 from patchcodec.defaults import DEFAULT_QUALITY
 from patchcodec.encoder.colour import measure_colour
 from patchcodec.encoder.search.nodes import Breadth
-from patchcodec.encoder.search.tuning import tune_for
+from patchcodec.encoder.search.tuning import TUNES, tune_for
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.model_file import Model as ModelFile
 from patchcodec.format.channels import colour_count
@@ -45,7 +45,7 @@ SCATTER_MEMORY = 0.92  # high, as a small collection has few patches per class
 BREADTH = Breadth(tries=(3, 5, 5), class_margin=5, split_margin=4, least_last=1.3)
 TRIAL_QUALITIES = (DEFAULT_QUALITY - 15, DEFAULT_QUALITY, DEFAULT_QUALITY + 15)
 
-Piece = tuple[np.ndarray, Colour]
+Piece = tuple[np.ndarray, dict[str, Colour]]  # with the colour of its whole picture, by tune
 
 
 @dataclass(frozen=True)
@@ -83,14 +83,12 @@ class _Reservoir:
         self._heap: list[tuple[float, int, Piece]] = []
 
     def offer(self, pixels: np.ndarray) -> None:
-        self.images, self.samples_seen, colour = (
-            self.images + 1,
-            self.samples_seen + pixels.size,
-            measure_colour(pixels),
-        )
+        self.images += 1
+        self.samples_seen += pixels.size
+        colours = {name: measure_colour(pixels, chroma_weight=TUNES[name].chroma_weight) for name in TUNES}
         for strip in np.array_split(pixels, -(-pixels.shape[0] // PIECE)):
             for piece in np.array_split(strip, -(-pixels.shape[1] // PIECE), 1):
-                heapq.heappush(self._heap, (self.random.random(), id(copy := piece.copy()), (copy, colour)))
+                heapq.heappush(self._heap, (self.random.random(), id(copy := piece.copy()), (copy, colours)))
                 self.budget -= piece.size
                 while self.budget < 0 or len(self._heap) > MOST_PIECES:
                     self.budget += heapq.heappop(self._heap)[2][0].size
@@ -105,17 +103,11 @@ def _exercises(pieces: Sequence[Piece], random: np.random.Generator) -> list[Exe
     count = min(len(pieces) * ROUND_SAMPLES // total, 8 * len(pieces), MOST_PIECES)
     exercises = []
     for index in random.integers(len(pieces), size=count):
-        pixels, colour = pieces[index]
+        pixels, colours = pieces[index]
         y, x = (random.integers(min(SIZES[0], length // 8) + 1) for length in pixels.shape[:2])
-        tune = tune_for("visual" if random.random() < 0.5 else "psnr", pixels.shape[2])
-        exercises.append(
-            Exercise(
-                pixels[y:, x:],
-                random.triangular(15, DEFAULT_QUALITY, 105),
-                tune,
-                colour,
-            )
-        )
+        name = "visual" if random.random() < 0.5 else "psnr"
+        quality = random.triangular(15, DEFAULT_QUALITY, 105)
+        exercises.append(Exercise(pixels[y:, x:], quality, tune_for(name, pixels.shape[2]), colours[name]))
     return exercises
 
 

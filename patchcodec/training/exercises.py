@@ -40,7 +40,13 @@ def _tune(random: np.random.Generator) -> Tune:
     if random.random() < 0.5:
         return TUNES["psnr"]
     tilt = int(random.integers(6, 30))
-    return Tune(tilt, -0.3 - tilt / 30, random.uniform(-0.5, 0.6), random.uniform(0.03, 0.3))
+    second, third = random.uniform(-0.5, 0.6, 2)
+    return TUNES["visual"]._replace(
+        tilt=tilt,
+        first_step=-0.3 - tilt / 30,
+        chroma_steps=(second, third),
+        masking=random.uniform(0.03, 0.3),
+    )
 
 
 def draw_exercises(photos: Sequence[np.ndarray], count: int, random: np.random.Generator) -> list[Exercise]:

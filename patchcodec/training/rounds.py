@@ -31,11 +31,14 @@ class Exercise(NamedTuple):
     tune: Tune
     colour: Colour | None = None  # that of the whole picture, where the piece alone would mislead
 
+    def _colour(self) -> Colour:
+        return self.colour or measure_colour(self.pixels, chroma_weight=self.tune.chroma_weight)
+
     def planes(self) -> np.ndarray:
-        return to_planes(self.pixels, self.colour or measure_colour(self.pixels))
+        return to_planes(self.pixels, self._colour())
 
     def steps(self) -> Steps:
-        return steps_for(self.quality, self.tune, self.pixels.shape[2])
+        return steps_for(self.quality, self.tune, self._colour())
 
     def search(self, model: Model, breadth: Breadth) -> tuple[np.ndarray, Tile]:
         source, (height, width, _) = self.planes(), self.pixels.shape

@@ -85,7 +85,13 @@ def test_the_trellis_finds_the_cheapest_indices(seed):
     chances = 0.6 ** np.arange(16) / (0.6 ** np.arange(16)).sum()
     arrays["magnitudes"][:] = np.diff(np.rint(chances.cumsum() * 32752), prepend=0)
     model, coefficients = Model.from_arrays(arrays, level=1), random.normal(0, 2, 5).clip(-7, 7)
-    tile = start_tile(pack(model, True), steps_for(50, TUNES["psnr"], 1), 12, 12, None)
+    tile = start_tile(
+        pack(model, True),
+        steps_for(50, TUNES["psnr"], measure_colour(np.zeros((1, 1, 1), np.uint8))),
+        12,
+        12,
+        None,
+    )
     search = start_search(model, tile.planes, EFFORTS[4], price)
     search.scratch["coefficients"][:5] = coefficients
     bits, stop = -np.log2((arrays["magnitudes"][0] + 1.0) / 32768), 9001 / 32768
@@ -112,7 +118,7 @@ def test_the_trellis_finds_the_cheapest_indices(seed):
 @pytest.mark.parametrize("tune", ["visual", "psnr"])
 def test_the_decoder_arrives_at_what_the_search_saw(pixels, tune):
     colour, shape = measure_colour(pixels), pixels.shape[:2]
-    steps, model = steps_for(55, TUNES[tune], pixels.shape[2]), default_model()
+    steps, model = steps_for(55, TUNES[tune], colour), default_model()
     tile = choose_patches(model, to_planes(pixels, colour), shape, steps, TUNES[tune], EFFORTS[5])
     patches = Patches(model.id, colour, steps, 0)
     decoded = patch_layer.read(model, patches, write_layer(model, patches, tile, None), *shape)

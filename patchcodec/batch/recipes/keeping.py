@@ -16,8 +16,7 @@ from patchcodec.format.kept import LONGEST_PACKED, Part, Stored
 
 _MOST_GROWTH = 99  # bytes
 _SAMPLED_BYTES, _WORTH_DEFLATING = 2**16, 0.9
-# A kept photo is about three times the size of a lossy one, and needs no better preview.
-_PREVIEW_SHARES = (preview.SHARE / 3, preview.SHARE)
+_PREVIEW_SHARES = (preview.SHARE_OF_EXACT, preview.SHARE)
 
 
 class Keeper:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.encoder.colour import plane_weights
 from patchcodec.encoder.search.nodes import Breadth, search_tile, start_search
 from patchcodec.encoder.search.repeats import FLAT_VARIANCE, NO_LINKS, link_repeats, uses_of_cells
 from patchcodec.format import layout
 from patchcodec.format.decoder.patches.packing import pack, start_tile
 from patchcodec.format.decoder.patches.tile import MARGIN, Tile
-from patchcodec.format.image import Steps
+from patchcodec.format.image import Colour, Steps
 from patchcodec.format.layout import BLOCK_CELLS, CELL, OCTAVE
 from patchcodec.format.model import Model
 from patchcodec.kernels.jit import kernel
@@ -22,17 +23,27 @@ class Tune(NamedTuple):
 
     tilt: int = 0
     first_step: float = 0.0  # of the first plane in the finest block, against the step that `quality` sets
-    chroma_step: float = 0.0  # of the other planes, against the first
+    chroma_steps: tuple[float, float] = (0.0, 0.0)  # of the other planes, against the first
     masking: float = 0.0  # a block's step grows as this power of its variance
     bit_price: float = 0.35  # in squared steps
     top_boost: float = 0.0  # how much finer the step is at quality 100; it sets in at BOOST_FROM
     headroom: float = 0.0  # how much finer than the others a block may be that is copied often, or is flat
     filter_below: float = 80  # the quality from which the small filter no longer earns its time
+    chroma_weight: float | None = None  # of an error in hue against one in brightness; None counts RGB alike
+    chroma_rise: float = 0.0  # how much coarser the other planes are at quality 100 than at 50
 
 
 TUNES = {
     "psnr": Tune(),
-    "visual": Tune(tilt=19, first_step=-1.0, chroma_step=0.25, masking=0.18, top_boost=0.8, filter_below=55),
+    "visual": Tune(
+        tilt=17,
+        first_step=-1.0,
+        chroma_steps=(0.3, -0.3),
+        masking=0.16,
+        top_boost=0.8,
+        filter_below=55,
+        chroma_weight=0.62,
+    ),
 }
 # Letters have no texture to hide errors in, and fine detail is all that they are: so there is no tilt.
 DRAWN_TUNES = {
@@ -111,10 +122,12 @@ def finest_quality(tune: Tune) -> float:
     return quality_for(2 ** (layout.MIN_STEP / OCTAVE - 8 - tune.first_step + tune.top_boost))
 
 
-def steps_for(quality: float, tune: Tune, planes: int) -> Steps:
+def steps_for(quality: float, tune: Tune, colour: Colour) -> Steps:
     first = COARSEST_STEP + (FINEST_STEP - COARSEST_STEP) * quality / 100 + tune.first_step
     first -= tune.top_boost * min(max((quality - BOOST_FROM) / (100 - BOOST_FROM), 0), 1) ** 2
-    octaves = np.array([first, first + tune.chroma_step, first + tune.chroma_step])[:planes]
+    weights = plane_weights(colour, tune.chroma_weight)
+    others = np.array(tune.chroma_steps) + tune.chroma_rise * (min(max(quality, 0), 100) - 50) / 50
+    octaves = first + np.array([0, *others])[: len(weights)] - np.log2(weights)
     steps = np.clip(np.rint(octaves * OCTAVE), layout.MIN_STEP, layout.MAX_STEP).astype(int)
     return Steps(tuple(steps.tolist()), tune.tilt, tune.masking > 0 or tune.headroom > 0)
 

@@ -17,8 +17,10 @@ from patchcodec.encoder.stacks.builder import (
     as_bytes,
     patterns_of,
 )
+from patchcodec.encoder.stacks.few_values import as_counts, as_exceptions, has_few_values
 from patchcodec.encoder.stacks.quantiser import MOST_STEPS, knots_for, straight
 from patchcodec.encoder.stacks.rotated import rotated, rotation_for
+from patchcodec.encoder.tiles import EFFORTS_SPARED
 from patchcodec.format.block import Scale, Term
 from patchcodec.format.image import MAX_FILLS, Box
 
@@ -30,7 +32,8 @@ _TRIAL_SIDES, _TRIAL_SHARE, _TRIAL_PLANES = (48, 240), 1 / 24, 6
 _TRIAL_BIAS = 0.96
 _LOOSEST_BOUND = 1e290  # with a larger one, the steps would overflow
 _HEADER_BYTES = 20  # what is left of a layer's header in a block, about
-_DENSE = 0.35  # with so many corrections, what is around one says little about it
+_SAMPLED_ROWS = 7  # one in so many
+_DENSE, _DENSE_NOISE = 0.35, 0.2  # with so many corrections, what is around one says little about it
 _SPREADS_IN_A_BYTE = 12  # of noise's mean size: few samples are further out than half of this
 
 
@@ -93,16 +96,29 @@ def with_patterns(builder: BlockBuilder) -> BlockBuilder:
     return builder
 
 
+def _bit_for_bit(piece: Piece, coder: LayerCoder) -> CodedBlock:
+    """The bits of floats look like noise even where only a few values occur, so those have other ways."""
+    is_few = piece.samples.dtype.kind == "f" and coder.options.effort > 1 and has_few_values(piece.samples)
+    counts = as_counts(piece, coder) if is_few else None
+    blocks = [counts or with_patterns(BlockBuilder(piece, [Scale()] * len(piece.samples), coder)).finish(0)]
+    if is_few:
+        blocks.append(as_exceptions(piece, coder))
+    return min(blocks, key=lambda block: len(block.data))
+
+
 def _noise_layers(changes: np.ndarray, gain: int, plane: int) -> tuple[list[CodedLayer], int]:
     """Layers of bytes, and the change that they count from.
 
     Low bits are split off until nearly all changes fit in one byte, whose Huffman code then follows their
     distribution. The rare larger ones spill into further bytes.
     """
-    low_bits = int(_SPREADS_IN_A_BYTE * np.abs(changes).mean() / 256).bit_length()
+    low_bits = int(_SPREADS_IN_A_BYTE * np.abs(changes[::_SAMPLED_ROWS]).mean() / 256).bit_length()
     unit = 256 << low_bits
     least = (int(changes.min()) + unit // 2) // unit * unit - unit // 2
     values = changes - least
+    values = values.astype(np.min_scalar_type(values.max()))
+    if not low_bits:
+        return as_bytes(values, gain, plane), least
     low = as_bytes(values & ((1 << low_bits) - 1), gain, plane)
     return low + as_bytes(values >> low_bits, gain << low_bits, plane), least
 
@@ -111,17 +127,22 @@ def corrections(
     builder: BlockBuilder,
     planes: Sequence[int],
     changes_of: Callable[[int, np.ndarray], tuple[np.ndarray, int]],
+    is_noise: bool,
 ) -> list[CodedLayer]:
-    """`changes_of` takes a plane's number and totals. It gives the steps to add, and the totals in a step."""
+    """`changes_of` takes a plane's number and totals. It gives the steps to add, and the totals in a step.
+
+    If the layers so far leave only noise, no neighbour says anything about a change.
+    """
     piece, totals, is_rest = builder.piece, builder.totals(), bool(builder.layers)
 
     def code(coder: LayerCoder, plane: int) -> list[CodedLayer]:
         changes, gain = changes_of(plane, totals(plane))
         if is_rest and piece.hidden is not None:
             changes[piece.hidden[plane]] = 0
-        if is_rest and np.count_nonzero(changes) > _DENSE * changes.size:
+        if is_rest and np.mean(changes[::_SAMPLED_ROWS] != 0) > (_DENSE_NOISE if is_noise else _DENSE):
             layers, least = _noise_layers(changes, gain, plane)
         else:
+            coder = coder.with_effort(+1) if is_rest else coder  # JPEG XL then learns that zeros are common
             layers = coder.digits(changes - (least := int(changes.min())), gain, plane)
         builder.offsets[plane] = round(builder.offsets[plane]) + least * gain
         return layers
@@ -129,17 +150,21 @@ def corrections(
     return [coded for layers in builder.coder.each(code, planes) for coded in layers]
 
 
-def _correct(builder: BlockBuilder, reach: int, planes: Sequence[int]) -> list[CodedLayer]:
+def _correct(builder: BlockBuilder, reach: int, planes: Sequence[int], is_noise: bool) -> list[CodedLayer]:
     """The layers that bring every level within `reach` of the right one."""
     step = 2 * reach + 1
 
     def changes_of(plane: int, totals: np.ndarray) -> tuple[np.ndarray, int]:
         (low, _), divisor, exponent = builder.scales[plane]
-        levels = np.ldexp(builder.piece.filled[plane], -exponent, dtype=np.float64)
-        wanted = np.rint(levels).astype(np.int64) - low
-        return (wanted - totals // divisor + reach) // step, step * divisor
+        levels = builder.piece.filled[plane]
+        if exponent or levels.dtype.kind == "f":
+            levels = np.rint(np.ldexp(levels, -exponent, dtype=np.float64))
+        totals //= divisor
+        changes = np.subtract(levels, totals, out=totals, dtype=np.int64, casting="unsafe")
+        changes += reach - low
+        return changes // step if reach else changes, step * divisor
 
-    return corrections(builder, planes, changes_of)
+    return corrections(builder, planes, changes_of, is_noise)
 
 
 def _levels_for(piece: Piece, ends: tuple[float, float], bound: float) -> tuple[int, int] | None:
@@ -156,11 +181,16 @@ def _levels_for(piece: Piece, ends: tuple[float, float], bound: float) -> tuple[
     return exponent, int(math.ldexp(bound, -exponent) - 0.5)
 
 
-def _trial_piece(piece: Piece) -> Piece:
+def trial_piece(piece: Piece) -> Piece:
     height, width = piece.samples.shape[1:]
     side = int(np.clip(math.sqrt(_TRIAL_SHARE * height * width) // 24 * 24, *_TRIAL_SIDES))
     x, y = piece.part[2].start + max(width - side, 0) // 2, piece.part[1].start + max(height - side, 0) // 2
     return Piece(piece.group, *Box(x, y, min(side, width), min(side, height)).slices)
+
+
+def size_of(layers: Sequence[CodedLayer]) -> int:
+    """Without their headers, which do not grow with their area."""
+    return sum(max(len(coded.layer.data) - 2 * _HEADER_BYTES, 0) for coded in layers)
 
 
 def _steps_to_try(piece: Piece, correction: float) -> list[float]:
@@ -176,28 +206,28 @@ class _Plan(NamedTuple):
 
     scale: Scale
     rotation: Rotation | None = None
+    is_prediction: bool = False  # the correction is dense, and holds nearly all the bytes
 
     def builder(self, piece: Piece, coder: LayerCoder) -> BlockBuilder:
         scales = [self.scale] * len(piece.samples)
-        return (
-            rotated(piece, scales, self.rotation, coder, with_events=False)
-            if self.rotation
-            else BlockBuilder(piece, scales, coder)
-        )
+        if self.rotation is None:
+            return BlockBuilder(piece, scales, coder)
+        coder = coder.with_effort(-EFFORTS_SPARED) if self.is_prediction else coder
+        return rotated(piece, scales, self.rotation, coder, is_corrected=True)
 
     def trial_size(self, piece: Piece, reach: int, coder: LayerCoder) -> float:
         """The bytes that the piece may take, by its middle and a few planes' corrections."""
-        trial, count = _trial_piece(piece), len(piece.samples)
+        trial, count = trial_piece(piece), len(piece.samples)
         builder, planes = self.builder(trial, coder), range(0, count, -(-count // _TRIAL_PLANES))
         sizes = [
-            sum(max(len(coded.layer.data) - 2 * _HEADER_BYTES, 0) for coded in layers)
-            * piece.samples.size
-            / trial.samples.size
-            + _HEADER_BYTES * len(layers)
-            for layers in (builder.layers, _correct(builder, reach, planes))
+            size_of(layers) * piece.samples.size / trial.samples.size + _HEADER_BYTES * len(layers)
+            for layers in (builder.layers, _correct(builder, reach, planes, self.is_prediction))
         ]
         size = sizes[0] + sizes[1] * count / len(planes)
-        return size + self.rotation.axes.size if self.rotation else _TRIAL_BIAS * size
+        if self.rotation:
+            return size + self.rotation.axes.size
+        distinct = len({plane.tobytes() for plane in trial.samples}) if is_picture_type(piece) else count
+        return _TRIAL_BIAS * size * distinct / count
 
 
 def within(piece: Piece, bound: float, coder: LayerCoder) -> CodedBlock:
@@ -207,18 +237,20 @@ def within(piece: Piece, bound: float, coder: LayerCoder) -> CodedBlock:
     bound = min(bound, ends[1] - ends[0], _LOOSEST_BOUND)
     exponent, reach = (levels := _levels_for(piece, ends, bound)) or (0, 0)
     if not levels or not (knots := knots_for(ends, exponent)):
-        return with_patterns(BlockBuilder(piece, [Scale()] * count, coder)).finish(0)
+        return _bit_for_bit(piece, coder)
     plans = [_Plan(Scale(knots, 1, exponent))]
-    for step in _steps_to_try(piece, math.ldexp(2 * reach + 1, exponent)):
+    is_hasty, correction = coder.options.effort == 1 and not reach, math.ldexp(2 * reach + 1, exponent)
+    for step in () if is_hasty else _steps_to_try(piece, correction):
         if scale := straight(ends, max(step, 2 * (ends[1] - ends[0]) / MOST_STEPS), dtype, exponent):
-            rotation = rotation_for(piece, [scale] * count)
+            rotation = rotation_for(piece, [scale] * count, is_prediction := step > correction)
             # Planes on their own gain nothing from patches if they are exact, and pictures know what to try.
             if len(rotation.axes) or (reach and not is_picture_type(piece)):
-                plans.append(_Plan(scale, rotation))
+                plans.append(_Plan(scale, rotation, is_prediction))
+    if piece.group.has_bands and any(plan.rotation and len(plan.rotation.axes) for plan in plans):
+        del plans[0]  # what bands promise to save, they do
     best = min(plans, key=lambda plan: plan.trial_size(piece, reach, coder)) if len(plans) > 1 else plans[0]
     if best.rotation is None and is_picture_type(piece):
         return as_pictures(piece, coder, max_error=reach)
     builder = best.builder(piece, coder)
-    corrections = _correct(builder, reach, range(count))
-    builder.layers += corrections
+    builder.layers += _correct(builder, reach, range(count), best.is_prediction)
     return builder.finish(bound)

@@ -2,11 +2,11 @@
 
 import dataclasses
 import sys
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from patchcodec.analysis.distortion import Distortion, combined, distortion_of, error_sizes
 from patchcodec.analysis.group import Piece
@@ -18,6 +18,7 @@ from patchcodec.planes import planes_of
 from patchcodec.threads import run_jobs, threads_for_each
 
 _HIGH_DIGIT_BITS = 16
+_SAMPLED_ROWS = 7  # one in so many
 _RARE = 0.2  # where fewer bytes than this differ from the last, runs are worth coding
 
 
@@ -46,6 +47,11 @@ class LayerCoder:
         share = threads_for_each(self.options.threads, len(numbers))
         coder = LayerCoder(dataclasses.replace(self.options, threads=share))
         return run_jobs(lambda number: work(coder, number), numbers, self.options.threads)
+
+    def with_effort(self, change: int) -> "LayerCoder":
+        return LayerCoder(
+            dataclasses.replace(self.options, effort=min(max(self.options.effort + change, 1), 9))
+        )
 
     def picture(
         self,
@@ -78,9 +84,16 @@ class LayerCoder:
         """Layers that hold unsigned `values` exactly: the highest bits as a picture, the others as bytes."""
         bits = int(values.max()).bit_length()
         low_bits = max(bits - _HIGH_DIGIT_BITS, 0)
-        high = (values >> low_bits).astype(np.uint8 if bits <= 8 else np.uint16)
+        # Only 8 bits are searched for repeats, of which noise has none.
+        is_calm = bits <= 8 and _seldom_changes(values)
+        high = (values >> low_bits if low_bits else values).astype(np.uint8 if is_calm else np.uint16)
         pictures = [self.picture(high, (Term(gain << low_bits, plane),), max_error=0)] if bits else []
         return pictures + as_bytes(values & ((1 << low_bits) - 1), gain, plane)
+
+
+def _seldom_changes(plane: np.ndarray) -> bool:
+    rows = plane[::_SAMPLED_ROWS]
+    return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) < _RARE * rows.size)
 
 
 def as_bytes(values: np.ndarray, gain: int, plane: int) -> list[CodedLayer]:
@@ -88,10 +101,8 @@ def as_bytes(values: np.ndarray, gain: int, plane: int) -> list[CodedLayer]:
     layers = []
     for shift in range(0, int(values.max()).bit_length(), 8):
         if (digit := (values >> shift).astype(np.uint8)).any():
-            is_rare = np.count_nonzero(digit[:, 1:] != digit[:, :-1]) < _RARE * digit.size
-            packer = zlib.compressobj(
-                wbits=-15, memLevel=9, strategy=zlib.Z_RLE if is_rare else zlib.Z_HUFFMAN_ONLY
-            )
+            strategy = zlib_ng.Z_RLE if _seldom_changes(digit) else zlib_ng.Z_HUFFMAN_ONLY
+            packer = zlib_ng.compressobj(wbits=-15, memLevel=9, strategy=strategy)
             data = packer.compress(digit.tobytes()) + packer.flush()
             layers.append(CodedLayer(Layer(data, (Term(gain << shift, plane),)), digit[None]))
     return layers
@@ -109,13 +120,23 @@ class BlockBuilder:
 
     def totals(self) -> Callable[[int], np.ndarray]:
         """A function that gives a plane's totals, from the layers so far."""
-        weights = weights_of([coded.layer for coded in self.layers], len(self.scales))
-        channels = np.empty((weights.shape[1], *self.piece.samples.shape[1:]), np.uint16)
-        shares = np.split(channels, np.cumsum([len(coded.channels) for coded in self.layers]))
-        for number, coded in enumerate(self.layers):
-            shares[number][:] = coded.channels
-            self.layers[number] = coded._replace(channels=shares[number])
-        return lambda plane: totals_of(round(self.offsets[plane]), weights[plane], channels)
+        count, shape = len(self.scales), self.piece.samples.shape[1:]
+        shared, own = list[CodedLayer](), [list[CodedLayer]() for _ in range(count)]
+        for coded in self.layers:
+            (_, first, weights), *others = coded.layer.terms
+            (shared if others or len(weights) > 1 else own[first]).append(coded)
+
+        channels = np.concatenate([np.empty((0, *shape), np.uint16), *(coded.channels for coded in shared)])
+        weights_by_plane = weights_of([coded.layer for coded in shared], count)
+
+        def totals(plane: int) -> np.ndarray:
+            found = totals_of(round(self.offsets[plane]), weights_by_plane[plane], channels)
+            for coded in own[plane]:
+                ((gain, _, (weight,)),) = coded.layer.terms
+                found += coded.channels[0] * np.int64(gain * weight)
+            return found
+
+        return totals
 
     def finish(self, bound: float = np.inf, review: Review | None = None) -> CodedBlock:
         """Make exceptions of what is not picture, what would become no-data and what is past the bound."""

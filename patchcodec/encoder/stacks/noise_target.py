@@ -5,6 +5,7 @@ spreads the samples over neighbouring steps, so the rounding adds nothing to a m
 faint source. A codec that drops small coefficients would take both for noise.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -14,12 +15,13 @@ from patchcodec.analysis.group import Group, Piece
 from patchcodec.analysis.labels import are_codes
 from patchcodec.analysis.mosaic import is_mosaic
 from patchcodec.analysis.noise import NoiseLevels, noise_by_level
-from patchcodec.analysis.rotation import cell_noise, sample_cells, usable_cells
+from patchcodec.analysis.rotation import Rotation, cell_noise, sample_cells, usable_cells
 from patchcodec.analysis.validity import either
 from patchcodec.encoder.stacks import blocks
 from patchcodec.encoder.stacks.builder import BlockBuilder, CodedBlock, LayerCoder
 from patchcodec.encoder.stacks.quantiser import MOST_STEPS, STEP, Quantiser, curved
 from patchcodec.encoder.stacks.rotated import rotated, rotation_for
+from patchcodec.encoder.tiles import EFFORTS_SPARED
 from patchcodec.format.block import Scale
 from patchcodec.format.decoder.block import samples_of
 from patchcodec.format.decoder.values import SITES
@@ -35,6 +37,7 @@ _CELLS_FOR_THIRDS = 48
 _BANDS = 4  # of levels, in each of which the error is checked
 _MOST_BIAS = 0.02  # in sigmas, and twice the share of a mean
 _BY_CHANCE = 4  # standard errors
+_USUAL_BITS = 3  # for a sample: a block that takes more may be smaller when exact
 _FINER = (1, 0.8, 0.5, 0)  # the step at each attempt; 0 is exact
 
 
@@ -139,7 +142,7 @@ def measure(group: Group, share: float) -> list[PlaneNoise | None]:
 
 def _refined(scale: Scale, factor: float) -> Scale:
     """With a step of `factor` times its own."""
-    return scale._replace(divisor=math.ceil(scale.divisor / factor)) if factor else Scale()
+    return scale._replace(divisor=math.ceil(scale.divisor / factor - 0.25)) if factor else Scale()
 
 
 def _dither(shape: tuple[int, ...], seed: tuple[int, ...]) -> np.ndarray:
@@ -163,29 +166,45 @@ class _Attempt:
         self.piece, self.noises, self.share, self.scales = piece, noises, share, scales
         self.failed: set[int] = set()
 
-    def code(self, coder: LayerCoder) -> CodedBlock:
-        piece, scales = self.piece, self.scales
-        rotation = rotation_for(piece, scales) if len(scales) > 1 else None
-        if rotation and len(rotation.axes):
-            builder = rotated(piece, scales, rotation, coder, with_events=False)
-        else:
-            builder = BlockBuilder(piece, scales, coder)
-        self._is_predicted = bool(builder.layers)
-        planes = [plane for plane, scale in enumerate(scales) if scale.knots]
-        builder.layers += blocks.corrections(builder, planes, self._changes)
-        return blocks.with_patterns(builder).finish(review=self._review)
+    def _corrected(self, piece: Piece, rotation: Rotation | None, coder: LayerCoder) -> BlockBuilder:
+        """With no `rotation`, the rounded samples are coded as they are, and otherwise over a prediction."""
+        builder = BlockBuilder(piece, self.scales, coder)
+        if rotation:
+            builder = rotated(
+                piece, self.scales, rotation, coder.with_effort(-EFFORTS_SPARED), is_corrected=True
+            )
+        planes = [plane for plane, scale in enumerate(self.scales) if scale.knots]
+        builder.layers += blocks.corrections(
+            builder, planes, functools.partial(self._changes, piece, bool(builder.layers)), is_noise=True
+        )
+        return builder
 
-    def _changes(self, plane: int, totals: np.ndarray) -> tuple[np.ndarray, int]:
-        samples, scale, noise = self.piece.filled[plane], self.scales[plane], self.noises[plane]
+    def code(self, coder: LayerCoder) -> CodedBlock:
+        """Patches predict white noise's mean better than JPEG XL does, and streaks or a mosaic worse."""
+        rotation: Rotation | None = rotation_for(self.piece, self.scales, is_prediction=True)
+        if rotation and not len(rotation.axes):
+            trial = blocks.trial_piece(self.piece)
+            sizes = [blocks.size_of(self._corrected(trial, one, coder).layers) for one in (rotation, None)]
+            rotation = rotation if sizes[0] < sizes[1] else None
+        return blocks.with_patterns(self._corrected(self.piece, rotation, coder)).finish(review=self._review)
+
+    def _changes(
+        self, piece: Piece, is_predicted: bool, plane: int, totals: np.ndarray
+    ) -> tuple[np.ndarray, int]:
+        samples, scale, noise = piece.filled[plane], self.scales[plane], self.noises[plane]
         assert noise
-        gain, (_, rows, columns) = STEP // _ROUNDINGS, self.piece.part
-        dither = _dither(samples.shape, (self.piece.group.planes[plane], rows.start, columns.start))
-        if self._is_predicted:
+        gain, (_, rows, columns) = STEP // _ROUNDINGS, piece.part
+        dither = functools.partial(
+            _dither, samples.shape, (piece.group.planes[plane], rows.start, columns.start)
+        )
+        if is_predicted:
             wanted = Quantiser(scale).steps(samples) * _ROUNDINGS - totals / gain
+        elif _needs_dither(self.share):
+            wanted = _nearest_steps(samples, scale, samples.dtype)
         else:  # values that come in units would fall in with the thresholds
-            wanted = _nearest_steps(samples + dither * np.float64(noise.unit), scale, samples.dtype)
+            wanted = _nearest_steps(samples + dither() * np.float64(noise.unit), scale, samples.dtype)
         if _needs_dither(self.share):
-            wanted += dither[::-1, ::-1]
+            wanted += dither()
         return np.rint(wanted).astype(np.int64), gain
 
     @np.errstate(all="ignore")
@@ -212,6 +231,10 @@ def within_noise(
     piece: Piece, noises: list[PlaneNoise | None], share: float, coder: LayerCoder
 ) -> CodedBlock:
     """A plane that breaks the promise is coded more finely, and in the end exactly."""
+
+    def exactly() -> CodedBlock:
+        return blocks.within(Piece(piece.group.as_exact(), *piece.part[1:]), 0, coder)
+
     failures = [0] * len(noises)
     while True:
         scales = [
@@ -219,10 +242,11 @@ def within_noise(
             for noise, count in zip(noises, failures, strict=True)
         ]
         if not any(scale.knots for scale in scales):
-            return blocks.within(piece, 0, coder)
+            return exactly()
         attempt = _Attempt(piece, noises, share, scales)
         block = attempt.code(coder)
-        if not attempt.failed:
-            return block
         for plane in attempt.failed:
             failures[plane] += 1
+        if not attempt.failed:
+            is_costly = 8 * len(block.data) > _USUAL_BITS * piece.samples.size
+            return min(exactly(), block, key=lambda block: len(block.data)) if is_costly else block

@@ -10,12 +10,12 @@ from patchcodec.format.decoder.block import CURVE_BITS
 
 STEP = 2**24  # totals in one step
 MOST_STEPS = 2**21  # in a plane's range. With more, totals would outgrow the format's numbers.
-_LEVEL_BITS = 46
+LEVEL_BITS = 46
 ERROR_PER_STEP = 0.6  # rms, at most, of a picture that was coded at one step
 _LEVEL_BITS_IN_STEP = 12  # for floats, at least
 FINEST_WHOLE_STEP = 0.3  # in whole samples: rounding then takes away nearly all error
-_WORTH_A_CURVE = 1.3  # the ratio of the greatest step to the least
-_SHORTEST_SEGMENT = 8  # steps
+_WORTH_A_CURVE = 1.1  # the ratio of the greatest step to the least
+_SHORTEST_SEGMENT = 2  # steps
 
 
 class Quantiser(NamedTuple):
@@ -50,7 +50,7 @@ def exponent_for(step: float, dtype: np.dtype) -> int:
 
 def knots_for(ends: tuple[float, float], exponent: int) -> tuple[int, int] | None:
     """The levels nearest within these samples, unless they are too large for a file."""
-    if any(end and math.frexp(end)[1] - exponent > _LEVEL_BITS for end in ends):
+    if any(end and math.frexp(end)[1] - exponent > LEVEL_BITS for end in ends):
         return None
     low, high = (math.ldexp(end, -exponent) for end in ends)
     return min(math.ceil(low), math.floor(high)), math.floor(high)
@@ -68,19 +68,21 @@ def straight(
 
 
 def curved(ends: tuple[float, float], levels: np.ndarray, steps: np.ndarray, dtype: np.dtype) -> Scale | None:
-    """A step that grows with the level. Within a segment it is that of the segment's start, the least."""
-    steps = np.minimum.accumulate(steps[::-1])[::-1]
-    line = straight(ends, float(steps[0]), dtype)
-    if line is None or steps[-1] < _WORTH_A_CURVE * steps[0]:
+    """A step that grows with the level. Within a segment it is the least that any of its levels wants."""
+    line = straight(ends, float(steps.min()), dtype)
+    if line is None or steps.max() < _WORTH_A_CURVE * steps.min():
         return line
     levels, steps = np.ldexp(levels, -line.exponent), np.ldexp(steps, -line.exponent)
     (low, high), segment = line.knots, _SHORTEST_SEGMENT
     while True:
         knots = [low]
         while knots[-1] < high and len(knots) < MOST_KNOTS:
-            knots.append(min(knots[-1] + max(int(segment * np.interp(knots[-1], levels, steps)), 1), high))
+            start, first = knots[-1], np.interp(knots[-1], levels, steps)
+            inside = steps[(start < levels) & (levels < start + segment * first)]
+            least = inside.min(initial=min(first, np.interp(start + segment * first, levels, steps)))
+            knots.append(min(start + max(round(segment * least), 1), high))
         if knots[-1] == high:
             return (
                 line if len(knots) <= 2 else Scale(tuple(knots), segment * STEP >> CURVE_BITS, line.exponent)
             )
-        segment += segment // 4
+        segment += segment // 2

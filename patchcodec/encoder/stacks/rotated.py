@@ -9,7 +9,7 @@ import numpy as np
 
 from patchcodec.analysis.events import Events, find_events, find_spots
 from patchcodec.analysis.group import Piece
-from patchcodec.analysis.rotation import Rotation, choose_rotation, sample_cells
+from patchcodec.analysis.rotation import FEW_CELLS, SAMPLED_CELLS, Rotation, choose_rotation, sample_cells
 from patchcodec.defaults import DEFAULT_EFFORT
 from patchcodec.encoder.stacks.builder import BlockBuilder, CodedLayer, LayerCoder
 from patchcodec.encoder.stacks.quantiser import STEP, Quantiser
@@ -26,17 +26,17 @@ _UNIT = STEP // PICTURE_STEP  # the gain of a layer that stands for one plane
 _STRONG = 1.0  # in steps: the spread of a component that is more than a few events
 _DENSE = 0.25  # in steps: a plane's own layer that leaves this much has kept what stands out from that
 _ROWS_AT_ONCE = 64
+_CELLS_TO_PREDICT = 8192  # of all planes together, on which a rotation under a correction is chosen
 _FLOAT32_STEPS = 2**14  # up to here, float32 is far more precise than a step
 
 
-def rotation_for(piece: Piece, scales: Sequence[Scale]) -> Rotation:
+def rotation_for(piece: Piece, scales: Sequence[Scale], is_prediction: bool = False) -> Rotation:
     area = piece.samples[0].size
-    cells = np.stack(
-        [Quantiser(scale).steps(one) for scale, one in zip(scales, sample_cells(piece.filled), strict=True)]
-    )
-    return choose_rotation(
-        cells, _AXIS_BITS * len(cells) / area, _PICTURE_BITS / area, piece.group.source.colours
-    )
+    few = min(max(_CELLS_TO_PREDICT // len(scales), FEW_CELLS), SAMPLED_CELLS // 2)
+    sampled = sample_cells(piece.filled, few if is_prediction else SAMPLED_CELLS)
+    cells = np.stack([Quantiser(scale).steps(one) for scale, one in zip(scales, sampled, strict=True)])
+    prices = _AXIS_BITS * len(cells) / area, _PICTURE_BITS / area
+    return choose_rotation(cells, *prices, piece.group.source.colours)
 
 
 def _code(coder: LayerCoder, values: np.ndarray, term: Term) -> tuple[list[CodedLayer], float]:
@@ -104,9 +104,9 @@ def _code_events(
 
 
 def rotated(
-    piece: Piece, scales: Sequence[Scale], rotation: Rotation, coder: LayerCoder, with_events: bool = True
+    piece: Piece, scales: Sequence[Scale], rotation: Rotation, coder: LayerCoder, is_corrected: bool = False
 ) -> BlockBuilder:
-    """With `with_events`, a plane also gets a layer for the spots that the components miss or make up."""
+    """Unless a correction follows, a plane also gets a layer for spots that components miss or make up."""
     builder, quantisers = BlockBuilder(piece, scales, coder), [Quantiser(scale) for scale in scales]
     is_wide = max(quantiser.length for quantiser in quantisers) > _FLOAT32_STEPS
     rest = np.empty(piece.samples.shape, np.float64 if is_wide else np.float32)
@@ -114,19 +114,22 @@ def rotated(
         steps = quantiser.steps(piece.filled[plane])
         rest[plane] = steps - (mean := steps.mean())
         builder.offsets[plane] = mean * STEP
-    terms, with_events = (
-        _whole_axes(rotation, rest[0].size),
-        with_events and (len(rotation.axes) > 0 or not rotation.own.all()),
-    )
+    terms = _whole_axes(rotation, rest[0].size)
+    with_events = not is_corrected and (len(rotation.axes) > 0 or not rotation.own.all())
     axes = np.array([np.multiply(term.weights, term.gain / _UNIT) for term in terms]).reshape(-1, len(rest))
     is_weak = rotation.spreads < _STRONG
-    components, events = _split(rest, axes, is_weak, with_events and len(terms) < len(rest))
+    if is_corrected and not rotation.own.any():
+        components, events = np.tensordot(np.linalg.pinv(axes).T.astype(rest.dtype), rest, 1), {}
+    else:
+        components, events = _split(rest, axes, is_weak, with_events and len(terms) < len(rest))
     coded = coder.each(
         lambda coder, number: _code(coder, components[number], terms[number]), range(len(terms))
     )
     for axis, (layers, start) in zip(axes, coded, strict=True):
         builder.layers += layers
         builder.offsets += axis * start * STEP
+    if is_corrected and not rotation.own.any():
+        return builder
     _add_mixed(rest, axes, components)  # which are now their own errors
     if piece.hidden is not None:
         rest[piece.hidden & ~rotation.own[:, None, None]] = 0

@@ -12,6 +12,7 @@ from patchcodec.encoder.stacks import blocks
 from patchcodec.encoder.stacks.builder import CodedBlock, LayerCoder
 from patchcodec.encoder.stacks.quantiser import FINEST_WHOLE_STEP, straight
 from patchcodec.format.block import Scale
+from patchcodec.format.image import Colour
 from patchcodec.format.layout import OCTAVE, PLANE_RANGE
 
 BlockCoder = Callable[[Piece, LayerCoder], CodedBlock]
@@ -44,7 +45,10 @@ def at_step(group: Group, step: float) -> BlockCoder:
 
 def _quality_scales(group: Group, quality: float) -> list[Scale]:
     """As in a picture, the step is a share of the range of 8 bits, or else of the channel's own."""
-    share = 2 ** (steps_for(quality, tune_for("psnr", 1), 1).planes[0] / OCTAVE - 8) / PLANE_RANGE
+    share = (
+        2 ** (steps_for(quality, tune_for("psnr", 1), Colour((0,), (256,), ())).planes[0] / OCTAVE - 8)
+        / PLANE_RANGE
+    )
     dtype, cells, scales = group.samples.dtype, sample_cells(group.samples), [Scale()] * len(group.samples)
     is_shown = np.ones(cells.shape, bool) if group.hidden is None else ~sample_cells(group.hidden)
     for members, (low, high) in group.channels():

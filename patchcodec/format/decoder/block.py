@@ -1,10 +1,10 @@
 """A stack's block to samples. The order is: layers, their weighted totals, levels, samples, exceptions."""
 
 import contextlib
-import zlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from patchcodec.errors import DamagedError
 from patchcodec.format import image
@@ -32,8 +32,8 @@ def load_layer(
                 decode_tiles(file, part, tiles_near(file.header, part, 0), model, threads), 2, 0
             )
     elif len(layer.terms) == 1:
-        with contextlib.suppress(zlib.error, ValueError):
-            samples = zlib.decompressobj(-15).decompress(layer.data, shape[0] * shape[1] + 1)
+        with contextlib.suppress(zlib_ng.error, ValueError):
+            samples = zlib_ng.decompressobj(-15).decompress(layer.data, shape[0] * shape[1] + 1)
             return np.frombuffer(samples, np.uint8).reshape(shape)[part.slices][None]
     raise DamagedError("the file is damaged: a layer does not have the shape of its block")
 
