@@ -1,5 +1,7 @@
 """A decoder of stacks, written from docs/format.md. It shares no code with the package, and is slow."""
 
+import json
+import lzma
 import math
 import struct
 import zlib
@@ -158,3 +160,34 @@ def decode(data, models=(), seen=None):
     require(source.left() == 0, "something follows the last block")
     seen |= {"several series"} if len(results) > 1 else set()
     return results
+
+
+def _fields_at(file, order, directory):
+    """By tag, the place of each field of a classic TIFF's directory."""
+    places = range(
+        directory + 2, directory + 2 + 12 * struct.unpack_from(order + "H", file, directory)[0], 12
+    )
+    return {struct.unpack_from(order + "H", file, place)[0]: place for place in places}
+
+
+def fill_template(entry, arrays):
+    """The TIFF of a `tiff.shell` or `tiff.strips` entry. Of the latter, it takes only pages of one strip."""
+    line, _, rest = lzma.decompress(entry).partition(b"\n")
+    template, rest, file = json.loads(line), Bytes(rest), bytearray()
+    for start, length in [
+        *sorted(span for spans in template["spans"] for span in spans),
+        [template["size"], 0],
+    ]:
+        file += rest.take(start - len(file)) + bytes(length)
+    order = template["order"]
+    for number, array in enumerate(arrays):
+        samples = Bytes(array.astype(array.dtype.newbyteorder(order)).tobytes())
+        if "pages" not in template:
+            for start, length in template["spans"][number]:
+                file[start : start + length] = samples.take(length)
+        for directory in (pages := template.get("pages", [[]] * len(arrays))[number]):
+            fields, strip = _fields_at(file, order, directory), samples.take(array.nbytes // len(pages))
+            for tag, value in {259: 1, 273: len(file), 279: len(strip)}.items():  # uncompressed, at the end
+                struct.pack_into(order + "HII", file, fields[tag] + 2, 4, 1, value)
+            file += strip
+    return bytes(file)

@@ -3,8 +3,10 @@
 import functools
 import io
 import itertools
+import json
 import struct
 import zlib
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -13,6 +15,7 @@ from click.testing import CliRunner
 from PIL import Image, ImageOps
 from skimage import data as skimage_data
 
+from patchcodec.batch.manifest import NAME
 from patchcodec.cli import main
 from patchcodec.files.model_file import Model
 from patchcodec.files.read import read_stream
@@ -123,6 +126,27 @@ def run(*arguments, status=0, stdin=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
     assert result.exit_code == status, result.stderr
     return result
+
+
+def put(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content)
+
+
+def tree(top):
+    files = (path for path in Path(top).rglob("*") if path.is_file() and path.name != NAME)
+    return {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
+
+
+def verified(*arguments, status=0):
+    """The statuses by file, and the last line."""
+    result = run("verify", *(arguments or ("archive", "--against", "photos")), "--json", status=status)
+    answer = result.stderr.splitlines()[-1]
+    assert answer.startswith("No: " if status else "Yes: ")
+    return {
+        record["input"]: record["status"] for record in map(json.loads, result.stdout.splitlines())
+    }, answer
 
 
 @functools.cache

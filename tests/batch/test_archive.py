@@ -13,10 +13,22 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from sample_files import XMP, camera_exif, collection_model, displayed, distance, photo, run, saved, tiff
+from sample_files import (
+    XMP,
+    camera_exif,
+    collection_model,
+    displayed,
+    distance,
+    photo,
+    put,
+    run,
+    saved,
+    tiff,
+    tree,
+    verified,
+)
 
 import patchcodec
-from patchcodec.batch.manifest import NAME
 from patchcodec.encoder import source
 from patchcodec.format.chunks import read_head
 from patchcodec.format.provenance import Provenance
@@ -31,27 +43,6 @@ def grainy(seed, size=(96, 120)):
 
 def jpeg(seed, quality=96, **options):
     return saved(grainy(seed), "JPEG", quality=quality, **options)
-
-
-def put(files):
-    for name, content in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(content)
-
-
-def tree(top):
-    files = (path for path in Path(top).rglob("*") if path.is_file() and path.name != NAME)
-    return {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
-
-
-def verified(*arguments, status=0):
-    """The statuses by file, and the last line."""
-    result = run("verify", *(arguments or ("archive", "--against", "photos")), "--json", status=status)
-    answer = result.stderr.splitlines()[-1]
-    assert answer.startswith("No: " if status else "Yes: ")
-    return {
-        record["input"]: record["status"] for record in map(json.loads, result.stdout.splitlines())
-    }, answer
 
 
 def unsound(*arguments):

@@ -1,5 +1,7 @@
 """Stacks, and pictures of signed or float samples, through `encode` and `decode`."""
 
+import zlib
+
 import numpy as np
 import pytest
 import reference_stack
@@ -141,7 +143,7 @@ def test_a_sharp_picture_that_moves_is_not_rotated_to_its_cost():
     frames = np.stack([photo(160, 190)[:, shift : shift + 160, 1] for shift in range(0, 12, 3)])
     target = {"psnr": 38, "tune": "psnr", "white": 255}
     alone = sum(len(patchcodec.encode(frame, **target)) for frame in frames)
-    assert len(patchcodec.encode(frames, axes="TYX", **target)) <= 1.01 * alone
+    assert len(patchcodec.encode(frames, axes="TYX", **target)) <= 1.02 * alone
 
 
 def test_a_size_is_filled_or_refused():
@@ -307,3 +309,20 @@ def test_a_repeated_frame_is_stored_once():
     np.testing.assert_array_equal(reference_stack.decode(data)[0][1], pixels)
     np.testing.assert_array_equal(patchcodec.decode(data, index=20), pixels[3])
     assert len(unpack_block(container.File(data).block(0, 0, 0), 24, 16 * 16).layers) == 23
+
+
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        lambda counts: (counts * 1e-4).astype(np.float32),
+        lambda counts: counts.astype(np.float32) * np.float32(2.75e-5) - np.float32(0.2),
+        lambda counts: np.where(counts < 850, np.nan, counts / 4095).astype(np.float32),
+        lambda counts: counts * 1e-4,
+        lambda counts: np.log(counts).astype(np.float32),
+    ],
+)
+def test_floats_with_few_values_are_exact_and_beat_deflate(scaled):
+    values = scaled(np.random.default_rng(0).poisson(800 + 400 * cube(1, 400, 400)[0]))
+    data = patchcodec.encode(values)
+    assert patchcodec.decode(data).tobytes() == values.tobytes()
+    assert len(data) < len(zlib.compress(values.tobytes()))

@@ -11,6 +11,7 @@ import pytest
 import reference_stack
 import tifffile
 from fuzzing import scramble
+from odd_files import tiff_contents
 from sample_files import run
 from stack_samples import digest, fuzz_case
 
@@ -37,7 +38,7 @@ def test_both_decoders_give_the_stored_hashes_and_every_part_is_used():
     assert seen == PARTS
 
 
-@pytest.mark.parametrize("name", ["tiff-shell", "tiff-fields"])
+@pytest.mark.parametrize("name", ["tiff-shell", "tiff-strips", "tiff-fields"])
 def test_a_stored_tiff_comes_back(name, tmp_path):
     run("decode", GOLDEN / f"{name}.pca", "-o", tmp_path / "a.tif")
     with tifffile.TiffFile(tmp_path / "a.tif") as file:
@@ -46,13 +47,22 @@ def test_a_stored_tiff_comes_back(name, tmp_path):
         assert file.pages[0].resolution == (4, 4)
 
 
+@pytest.mark.parametrize("name", ["tiff-shell", "tiff-strips"])
+def test_a_template_is_filled_as_the_page_says(name, tmp_path):
+    data = (GOLDEN / f"{name}.pca").read_bytes()
+    entry = patchcodec.info(data).metadata[name.replace("-", ".")]
+    by_the_page = reference_stack.fill_template(entry, [array for _, array in reference_stack.decode(data)])
+    run("decode", GOLDEN / f"{name}.pca", "-o", tmp_path / "a.tif")
+    assert tiff_contents(by_the_page) == tiff_contents((tmp_path / "a.tif").read_bytes())
+
+
 def test_a_damaged_stack_is_decoded_or_refused():
     for seed in range(150):
         with contextlib.suppress(patchcodec.PatchcodecError):
             fuzz_case(np.random.default_rng(seed), scramble)
 
 
-@pytest.mark.parametrize("name", ["tiff-shell", "tiff-fields"])
+@pytest.mark.parametrize("name", ["tiff-shell", "tiff-strips", "tiff-fields"])
 def test_a_damaged_description_of_the_tiff_is_used_or_refused(name, tmp_path):
     data = (GOLDEN / f"{name}.pca").read_bytes()
     file, entry = container.File(data), name.replace("-", ".")

@@ -63,12 +63,10 @@ class _Encoding:
             raise PatchcodecError(
                 f"coding it would lose {', '.join(lost)}, and with these options it cannot be kept as it is"
             )
-        if (
-            lost and self._dataset.kind == "TIFF" and self._dataset.picture
-        ):  # a stack holds the stored values of every page
-            return _Encoding(
-                self._stream, common.source_in(self._stream, self._work, "stack"), self._work
-            ).best()
+        if lost and self._dataset.kind == "TIFF" and self._dataset.picture:
+            # A stack holds the stored values of every page.
+            as_stack = common.source_in(self._stream, self._work, "stack")
+            return _Encoding(self._stream, as_stack, self._work).best()
         out = self._work.output()
         report = self._code(options, metadata, out)
         is_exact, coded_size = report.max_error == 0, out.seek(0, os.SEEK_END)
@@ -97,6 +95,8 @@ class _Encoding:
         would_grow = "rate" in picture.coding and not is_bounded
         if not (self._strips or would_grow) and (template := dataset.template()):
             return self._with_template(metadata, template), []
+        if is_verbatim and dataset.kind == "TIFF" and not self._strips:
+            return metadata, ["the way that it stores its samples"]
         if is_verbatim and (lost := why_not_verbatim(picture)):
             return metadata, lost
         if "palette" in picture.metadata and options.max_error != 0:

@@ -78,6 +78,16 @@ def _own_share(levels: np.ndarray, ratios: np.ndarray) -> float:
     return min(float(np.median(third)) for third in thirds) if len(ratios) else 1
 
 
+def _without_texture(shares: np.ndarray, are_bands: bool) -> np.ndarray:
+    """What looks like more noise than a channel's other planes have is likely texture.
+
+    Bands do differ in noise. But the outermost have neighbours on one side only, which explain less.
+    """
+    if not are_bands:
+        return np.minimum(shares, min(np.median(shares), 1))
+    return np.minimum(shares, np.pad(shares[1:-1], 1, "edge")) if len(shares) > 2 else shares
+
+
 def _channel_noise(group: Group, planes: list[int]) -> NoiseLevels:
     parts = SITES if is_mosaic(group.samples[planes[0]]) else (np.s_[:, :],)
     masks = (
@@ -128,10 +138,10 @@ def measure(group: Group, share: float) -> list[PlaneNoise | None]:
             continue
         if not (shared := curved(ends, noise.levels, _ROUNDINGS * steps, cells.dtype)):
             continue
-        for plane in planes:
-            own = _own_share(means[plane], sigmas[plane] / noise.at(means[plane]))
-            # Bands do differ in noise. Elsewhere, what looks like more of it is likely texture.
-            own = own if group.has_bands else min(own, 1)
+        shares = np.array(
+            [_own_share(means[plane], sigmas[plane] / noise.at(means[plane])) for plane in planes]
+        )
+        for plane, own in zip(planes, _without_texture(shares, group.has_bands).tolist(), strict=True):
             finer = np.max(steps / _steps(own * noise.sigmas, share, unit))
             if noise.is_white.mean() < 0.5:  # texture may have passed for noise
                 finer = max(finer, steps.min() * _STEPS_IN_TEXTURE / (ends[1] - ends[0]))

@@ -54,7 +54,7 @@ RECIPES = {
     "halves": lambda: patchcodec.encode((cube(3, 12, 12) - 0.3).astype(np.float16), axes="ZYX", psnr=50),
     "longs": lambda: patchcodec.encode(np.arange(-6, 6).reshape(3, 4) * (2**60 + 12345), lossless=True),
     "tiff-shell": lambda: from_tiff(None),
-    "tiff-fields": lambda: from_tiff("zlib"),
+    "tiff-strips": lambda: from_tiff("zlib"),  # release 1.1.0 made tiff-fields.pca from the same source
 }
 
 if __name__ == "__main__":
