@@ -1,6 +1,5 @@
 """`imread`, `imwrite` and `open`: .pca files by their paths."""
 
-import functools
 import itertools
 import math
 import os
@@ -23,7 +22,7 @@ from patchcodec.format.model import Model, check_model
 from patchcodec.indexing import select
 from patchcodec.limits import check_samples
 from patchcodec.reader import Decoding, StoredFile, open_file
-from patchcodec.threads import run_jobs
+from patchcodec.threads import cached_property, run_jobs
 
 PathLike = str | os.PathLike[str]
 
@@ -98,13 +97,13 @@ class LazyArray:
             planes //= chunks[axis]
         return tuple(chunks)
 
-    @functools.cached_property
+    @cached_property
     def info(self) -> image.Info:
         """What `patchcodec.info` says of the file. That checks every checksum, so it reads it all once."""
         with self._path.open("rb") as stream:
             return api.info(stream)
 
-    @functools.cached_property
+    @cached_property
     def metadata(self) -> Metadata:
         """As in `info`, but from the header alone."""
         return self._file.metadata()

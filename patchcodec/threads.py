@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -52,6 +53,30 @@ def check_stopped() -> None:
     """`run_jobs` calls this between jobs. So should other long loops: only one thread sees Ctrl-C."""
     if any(event.is_set() for event in _STOPS.get()):
         raise Stopped
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Here Ctrl-C takes effect only at `check_stopped` and at the end, where nothing is half done."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    try:
+        with stopped_by(pressed):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed.is_set():
+            raise KeyboardInterrupt
+
+
+class cached_property(functools.cached_property[Result]):
+    """Without the lock that all instances share in Python 3.11, which a forked child may inherit locked."""
+
+    lock = property(lambda _: contextlib.nullcontext(), lambda _, __: None)
 
 
 def run_jobs(

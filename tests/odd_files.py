@@ -76,7 +76,7 @@ def tiff_page(random):
     if options["compression"] in ("zlib", "lzw") and dtype.kind != "b":
         options |= sometimes(random, predictor=True)
     elif not options["compression"] and dtype.kind == "u" and channels == 1 and random.random() < 0.1:
-        options["bitspersample"] = bits = pick(random, 4, 6) * dtype.itemsize
+        options["bitspersample"] = bits = 8 * dtype.itemsize - pick(random, 4, 2)
         pixels = pixels & dtype.type(2**bits - 1)
     fields = sometimes(
         random,

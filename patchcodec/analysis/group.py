@@ -1,6 +1,5 @@
 """A group of planes: its samples, and which of them are not picture."""
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from patchcodec.analysis.inpainting import fill_smoothly
 from patchcodec.analysis.validity import hidden_samples, nodata_mask
 from patchcodec.planes import CHANNEL_LETTERS, Planes
+from patchcodec.threads import cached_property
 
 _ALL = slice(0, None)
 _FEW_CHANNELS = 8  # more are bands, which one detector took
@@ -30,7 +30,7 @@ class Group:
             return np.ones(plane.shape, bool)
         return hidden_samples(plane, source.nodata, valid, self._unsigned_markers)
 
-    @functools.cached_property
+    @cached_property
     def hidden(self) -> np.ndarray | None:
         """The samples that are not picture. They come back exact, and count for nothing."""
         hidden = None
@@ -51,7 +51,7 @@ class Group:
         for plane, hidden in map(self.plane, range(len(self.samples))):
             yield plane if hidden is None else plane[~hidden]
 
-    @functools.cached_property
+    @cached_property
     def ranges(self) -> list[tuple[float, float] | None]:
         """Each plane's least and greatest sample of picture, if it has any."""
         return [(one.min().item(), one.max().item()) if one.size else None for one in self._shown_planes()]
@@ -61,7 +61,7 @@ class Group:
         ends = [end for ends in self.ranges if ends for end in ends]
         return (min(ends), max(ends)) if ends else None
 
-    @functools.cached_property
+    @cached_property
     def is_whole(self) -> bool:
         """Whether all samples of picture are whole numbers. Counts are often kept as floats."""
         return self.samples.dtype.kind != "f" or all(
@@ -100,12 +100,12 @@ class Piece:
         self.group, self.part = group, (_ALL, rows, columns)
         self.samples = group.samples[self.part]
 
-    @functools.cached_property
+    @cached_property
     def hidden(self) -> np.ndarray | None:
         hidden = self.group.hidden
         return hidden[self.part] if hidden is not None and hidden[self.part].any() else None
 
-    @functools.cached_property
+    @cached_property
     def filled(self) -> np.ndarray:
         """The samples, with the hidden ones continuing the others."""
         if self.hidden is None:

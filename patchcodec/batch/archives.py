@@ -93,7 +93,8 @@ class Archives:
                 self._in_cache[folder] = None
                 with contextlib.suppress(OSError, RuntimeError, KeyError):  # a user may have no home
                     if (home := cache_folder()).is_absolute():
-                        home.mkdir(0o700, parents=True, exist_ok=True)
+                        home.parent.mkdir(0o755, parents=True, exist_ok=True)  # the kernels' cache
+                        home.mkdir(0o700, exist_ok=True)
                         name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
                         self._in_cache[folder] = Manifest(folder, home / f"{name}.txt")
             return self._in_cache[folder]

@@ -1,6 +1,5 @@
 """An image on its way into a file: its pixels, its header and its tiles."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from patchcodec.format.decoder.values import to_quarters
 from patchcodec.format.image import Header
 from patchcodec.format.metadata import pack_metadata
 from patchcodec.planes import Planes
-from patchcodec.threads import run_jobs
+from patchcodec.threads import cached_property, run_jobs
 
 TILE_SIZE = 768
 
@@ -83,7 +82,7 @@ class Source:
             whole.cut(self.header.box(n).slices, arrange) for n in range(math.prod(self.header.grid))
         ]
 
-    @functools.cached_property
+    @cached_property
     def values(self) -> Values:
         return Values(self.colour, self.masks.hidden, self.header.is_mosaic)
 

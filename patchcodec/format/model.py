@@ -17,6 +17,7 @@ from patchcodec.errors import MODEL_SUFFIX, DamagedError, MissingModelError, Pat
 from patchcodec.format.image import MODEL_ID_BYTES as ID_BYTES
 from patchcodec.format.shapes import Arrays, check_decoder_arrays, check_search_arrays
 from patchcodec.limits import MAX_MODEL_BYTES
+from patchcodec.threads import cached_property
 
 MAGIC = b"\x89PCM"
 VERSION = 1
@@ -51,7 +52,7 @@ class Model:
         self.arrays: Arrays = _unpack(part, self._base.arrays if self._base else {})
         check_decoder_arrays(self.arrays)
 
-    @functools.cached_property
+    @cached_property
     def search_arrays(self) -> Arrays:
         """The arrays that guide the encoder."""
         part = self._data[self._decoder_end : -_CHECKSUM_BYTES]
@@ -96,18 +97,18 @@ class _Shipped(Model):
     def __init__(self, model_id: str) -> None:
         self.id = model_id
 
-    @functools.cached_property
+    @cached_property
     def _whole(self) -> Model:
         model = Model((SHIPPED_FOLDER / f"{SHIPPED[self.id]}{MODEL_SUFFIX}").read_bytes())
         if model.id != self.id:
             raise PatchcodecError(f"the model {SHIPPED[self.id]} has been changed: install patchcodec again")
         return model
 
-    @functools.cached_property
+    @cached_property
     def arrays(self) -> Arrays:  # type: ignore[override]
         return self.derived(lambda model: model._whole.arrays)
 
-    @functools.cached_property
+    @cached_property
     def search_arrays(self) -> Arrays:
         return self.derived(lambda model: model._whole.search_arrays)
 

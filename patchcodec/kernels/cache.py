@@ -1,14 +1,18 @@
 """A folder of things that are slow to make. Whatever happens to it, the only cost is making them again.
 
 An entry is named by a digest of all that it was made from, and ends in a checksum of that name and its
-contents. Where no folder can be written, nothing is kept.
+contents. Entries are machine code, so what others can write is not used. With no folder, nothing is kept.
 """
 
 import contextlib
+import functools
 import hashlib
 import json
+import logging
 import math
 import os
+import stat
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -49,7 +53,7 @@ def cached_arrays(name: str, key: str, make: Callable[[], Arrays]) -> Arrays:
 
 
 def _read_or_make(entry: str, make: Callable[[], Arrays]) -> np.ndarray:
-    if (folder := _folder()) is None:
+    if (folder := _folder()) is None or not _is_ready(folder):
         return _join(make())
     with contextlib.suppress(OSError):
         if (content := _read(folder / entry)) is not None:
@@ -70,6 +74,31 @@ def _folder() -> Path | None:
     return None
 
 
+def _is_private(status: os.stat_result) -> bool:
+    """Whether only this user and the system can write it. Windows guards a user's cache in other ways."""
+    if sys.platform == "win32":
+        return True
+    # Many systems give each user a group of their own, which has the user's number and may write.
+    others = (
+        stat.S_IWOTH if status.st_gid == os.geteuid() == os.getegid() != 0 else stat.S_IWOTH | stat.S_IWGRP
+    )
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & others
+
+
+@functools.cache
+def _warn_of(folder: Path) -> None:
+    logging.getLogger("patchcodec").warning("patchcodec: others can write to %s, so it is not used", folder)
+
+
+def _is_ready(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o755, parents=True, exist_ok=True)
+        if _is_private(folder.stat()):
+            return True
+        _warn_of(folder)
+    return False
+
+
 def _checksum(path: Path, content: Any) -> bytes:
     of_name = imagecodecs.deflate_crc32(path.name.encode())
     return imagecodecs.deflate_crc32(content.data, of_name).to_bytes(_NUMBER_BYTES, "little")
@@ -79,7 +108,7 @@ def _read(path: Path) -> np.ndarray | None:
     # Read rather than mapped: a mapped file could change after its check.
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        if not _NUMBER_BYTES < status.st_size <= MAX_BYTES:
+        if not (_NUMBER_BYTES < status.st_size <= MAX_BYTES and _is_private(status)):
             return None
         content = _on_a_line(status.st_size - _NUMBER_BYTES)
         file.readinto(content.data)
@@ -92,9 +121,9 @@ def _read(path: Path) -> np.ndarray | None:
 
 
 def _write(path: Path, content: np.ndarray) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{os.getpid()}-{threading.get_ident()}-{path.name}")
     try:
+        draft.touch(0o644)
         with draft.open("wb") as file:
             file.write(content.data)
             file.write(_checksum(path, content))

@@ -152,6 +152,10 @@ def _optimise(module: Any, entry: str, machine: Any) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
+def unsupported() -> PatchcodecError:
+    return PatchcodecError(f"numba {numba.__version__} is not supported: it passes values in a new way")
+
+
 def compile_kernel(kernel: Kernel, kind: Kind) -> Arrays:
     """The object file, its entry point followed by the symbols that it imports, and its result's type."""
     if vars(numba.config)["DISABLE_JIT"]:
@@ -162,7 +166,7 @@ def compile_kernel(kernel: Kernel, kind: Kind) -> Arrays:
     compiled = dispatcher.overloads[arguments]
     module, entry = llvm.parse_assembly(compiled.library.get_llvm_str()), compiled.fndesc.mangled_name
     if len(list(module.get_function(entry).arguments)) != 2 + len(word_types(kind)):
-        raise PatchcodecError(f"numba {numba.__version__} is not supported: it passes arguments in a new way")
+        raise unsupported()
     machine = cpu.target_machine()
     _optimise(module, entry, machine)
     declared = [

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from patchcodec.kernels.arguments import Kind, flatten
+from patchcodec.threads import interrupts_held
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,11 +49,11 @@ class Kernel:
         return (self._loaded.get(kind) or self._load(kind))(words)
 
     def _load(self, kind: Kind) -> Callable[[list[Any]], Any]:
-        with _LOADING:
-            from patchcodec.kernels.loading import MachineCode  # LLVM is slow to import
+        with _LOADING, interrupts_held():  # a half-imported numba never works again
+            from patchcodec.kernels.loading import load  # LLVM is slow to import
 
             if kind not in self._loaded:
-                self._loaded[kind] = MachineCode(self, kind)
+                self._loaded[kind] = load(self, kind)
             return self._loaded[kind]
 
 

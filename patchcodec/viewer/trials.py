@@ -20,6 +20,7 @@ from patchcodec.format.channels import colour_count
 from patchcodec.format.image import Box
 from patchcodec.reports.codecs import coders
 from patchcodec.reports.common.metrics import psnr
+from patchcodec.threads import cached_property
 
 MOST_PIXELS = 896 * 640  # so many are coded or denoised within half a second
 _WORDS = {
@@ -82,7 +83,7 @@ class Trials:
             raise PatchcodecError(f"a trial takes at most {MOST_PIXELS} pixels")
         return np.ascontiguousarray(self._picture.pixels[box.slices])
 
-    @functools.cached_property
+    @cached_property
     def _noise(self) -> Any:
         """Of the whole picture, as the command would measure it."""
         return measure_noise(self._picture.pixels, nodata=self._picture.nodata)

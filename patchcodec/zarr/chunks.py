@@ -2,7 +2,6 @@
 
 import base64
 import dataclasses
-import functools
 import itertools
 import math
 import os
@@ -20,7 +19,7 @@ from patchcodec.format.chunks import MAGIC, STACK, Reader, read_head
 from patchcodec.format.series import SAMPLE_TYPES
 from patchcodec.limits import check_samples
 from patchcodec.planes import checked_nodata
-from patchcodec.threads import run_jobs
+from patchcodec.threads import cached_property, run_jobs
 
 TARGETS = ("quality", "psnr", "max_error", "noise_error")
 _NUMBER_BYTES = 4
@@ -101,7 +100,7 @@ class ChunkCoder:
             if value is not None and value is not False
         }
 
-    @functools.cached_property
+    @cached_property
     def _model(self) -> Any:
         return self.model and patchcodec.Model.from_bytes(self.model)
 

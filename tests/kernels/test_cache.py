@@ -129,3 +129,17 @@ def test_a_shipped_model_comes_back_from_the_cache_as_it_is_in_its_file(monkeypa
         np.testing.assert_equal(model.search_arrays, whole.search_arrays)
     assert "_whole" in vars(first) and "_whole" not in vars(second)
     assert pickle.loads(pickle.dumps(second)) is models.default_model()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it goes by POSIX's permissions")
+def test_what_others_can_write_is_not_used(folder, caplog):
+    usual = os.umask(0)
+    try:
+        assert [is_made(), is_made()] == [True, False]
+    finally:
+        os.umask(usual)
+    next(folder.iterdir()).chmod(0o666)
+    assert [is_made(), is_made()] == [True, False]
+    folder.chmod(0o777)
+    assert [is_made(), is_made("b"), len(list(folder.iterdir()))] == [True, True, 1]
+    assert caplog.text.count("others can write") == 1

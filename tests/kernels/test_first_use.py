@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+import threading
 
+import numpy as np
 import pytest
 from codec_samples import photo
 from PIL import Image
 
 import patchcodec
+from patchcodec.kernels import arguments, loading
+from patchcodec.threads import cached_property, run_jobs
 
 SMALL_KERNEL = (
     "import numpy as np; from patchcodec.patches import extract;"
@@ -137,3 +141,50 @@ print(*sums, os.waitstatus_to_exitcode(os.wait()[1]))
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_fork_while_other_threads_compile(tmp_path):
     assert python(FORK, NUMBA_CACHE_DIR=tmp_path).stdout == "144.0 144.0 144.0 144\n"
+
+
+@pytest.mark.parametrize("module", ["llvmlite.binding.ffi", "numba.core.datamodel.models", "numba.np.linalg"])
+def test_ctrl_c_in_the_first_use_leaves_the_process_working(module, tmp_path):
+    code = f"""
+import signal, sys
+class Press:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            sys.meta_path.remove(self)
+            signal.raise_signal(signal.SIGINT)
+sys.meta_path.insert(0, Press())
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    {SMALL_KERNEL}
+except KeyboardInterrupt:
+    {SMALL_KERNEL}; print("again")
+"""
+    assert python(code, NUMBA_CACHE_DIR=tmp_path).stdout == "144.0\nagain\n"
+
+
+def test_a_property_that_one_thread_works_out_holds_up_no_other():
+    meeting = threading.Barrier(2, timeout=10)
+
+    class Slow:
+        @cached_property
+        def value(self):
+            return meeting.wait()
+
+    assert sorted(run_jobs(lambda slow: slow.value, [Slow(), Slow()], 2)) == [0, 1]
+
+
+def test_a_symbol_that_cannot_be_found_is_named():
+    with pytest.raises(patchcodec.PatchcodecError, match="needs no_such_function, which"):
+        loading.MachineCode({"symbols": np.array(["entry", "memcpy", "no_such_function"])}, (tuple,))
+
+
+def test_another_way_of_passing_values_is_noticed_before_a_kernel_runs(monkeypatch):
+    def with_another_size(value, words):
+        kind = arguments.flatten(value, words)
+        words[2], words[3] = words[3], words[2]
+        return kind
+
+    loading._check_conventions.__wrapped__()
+    monkeypatch.setattr(loading, "flatten", with_another_size)
+    with pytest.raises(patchcodec.PatchcodecError, match="is not supported"):
+        loading._check_conventions.__wrapped__()

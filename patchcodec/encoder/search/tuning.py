@@ -31,18 +31,21 @@ class Tune(NamedTuple):
     filter_below: float = 80  # the quality from which the small filter no longer earns its time
     chroma_weight: float | None = None  # of an error in hue against one in brightness; None counts RGB alike
     chroma_rise: float = 0.0  # how much coarser the other planes are at quality 100 than at 50
+    calm_variance: float = 20  # in squared levels of 8 bits: below it, a block hides no errors
 
 
 TUNES = {
     "psnr": Tune(),
     "visual": Tune(
-        tilt=17,
+        tilt=21,
         first_step=-1.0,
-        chroma_steps=(0.3, -0.3),
-        masking=0.16,
+        chroma_steps=(0.35, -0.5),
+        masking=0.2,
         top_boost=0.8,
         filter_below=55,
         chroma_weight=0.62,
+        chroma_rise=0.3,
+        calm_variance=50,
     ),
 }
 # Letters have no texture to hide errors in, and fine detail is all that they are: so there is no tilt.
@@ -97,7 +100,7 @@ COARSEST_STEP, FINEST_STEP = 17.1, 11.8  # at quality 0 and 100, in octaves
 BOOST_FROM = 70
 NO_FILTER, SMALL_FILTER, LARGE_FILTER = 0, 1, 3
 FLAT_BLOCK_STEP = -0.75  # in a drawing, where one error in a flat block spreads to all that follow
-CALM_VARIANCE = 20 * 8**2  # in squared plane samples: below it, a block counts as flat
+SAMPLES_IN_A_LEVEL = layout.PLANE_RANGE // 256
 
 
 def tune_for(name: str, planes: int, is_drawn: bool = False) -> Tune:
@@ -161,7 +164,8 @@ def _reuse_steps(variances: np.ndarray, links: np.ndarray) -> np.ndarray:
 
 def _block_steps(variances: np.ndarray, links: np.ndarray, tune: Tune) -> np.ndarray:
     """Busy blocks hide errors. Averaging logarithms keeps one edge from making a calm block look busy."""
-    octaves = tune.masking * _by_block(np.log2(1 + np.maximum(variances, 0) / CALM_VARIANCE)) / BLOCK_CELLS**2
+    calm = tune.calm_variance * SAMPLES_IN_A_LEVEL**2
+    octaves = tune.masking * _by_block(np.log2(1 + np.maximum(variances, 0) / calm)) / BLOCK_CELLS**2
     if tune.headroom:
         octaves += tune.headroom + _reuse_steps(variances, links)
     return np.clip(np.rint(octaves * OCTAVE / layout.BLOCK_STEP_UNIT), 0, layout.BLOCK_STEP_CHOICES - 1)

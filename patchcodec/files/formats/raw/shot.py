@@ -1,7 +1,6 @@
 """A RAW file as LibRaw unpacks it, with the fields that LibRaw does not pass on."""
 
 import contextlib
-import functools
 import io
 import re
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from patchcodec.files.metadata.directory import (
     find,
 )
 from patchcodec.files.picture import Admit
+from patchcodec.threads import cached_property
 
 SUBFILE_TYPE, PHOTOMETRIC, MODEL, SUB_DIRECTORIES, DNG_VERSION = 254, 262, 272, 330, 50706
 MOSAIC, LINEAR = 32803, 34892  # values of PHOTOMETRIC
@@ -55,7 +55,7 @@ class Shot:
         counts = self.libraw.raw_image_visible
         return counts if counts.ndim == 2 else counts[..., : 3 if self.libraw.num_colors >= 3 else 1]
 
-    @functools.cached_property
+    @cached_property
     def pattern(self) -> np.ndarray | None:
         """The square of LibRaw's colour numbers that `counts` repeat, if they are a mosaic."""
         if self.counts.ndim == 3 or self.libraw.num_colors == 1:
@@ -77,7 +77,7 @@ class Shot:
         assert self.pattern is not None
         return np.where(self.pattern < self.libraw.num_colors, self.pattern, 1)
 
-    @functools.cached_property
+    @cached_property
     def saturation(self) -> int:
         """The count of a burnt-out site. Some sensors stop short of the white level that LibRaw knows."""
         white, highest = self.libraw.white_level, int(self.counts.max())
@@ -120,7 +120,7 @@ class Shot:
             _span(sizes.crop_left_margin - sizes.left_margin, sizes.crop_width, sizes.width),
         )
 
-    @functools.cached_property
+    @cached_property
     def main_directory(self) -> tuple[Field, ...]:
         """Of a DNG, the directory of the counts."""
         for fields in self.directories:
