@@ -52,12 +52,12 @@ def max_error(name, data):
 
 
 def measurements(name, data):
-    """What the default does to a measurement, beside the quality that suits a photo."""
+    """Coding a measurement to its noise, beside the quality that suits a photo."""
     rows = []
     for label, frame in frames(data).items():
         sigma = np.median(np.abs(np.diff(frame.astype(float), axis=0))) / MEDIAN_STEP
         rows.append([label, f"{sigma:.1f}"])
-        for file in (patchcodec.encode(frame), patchcodec.encode(frame, 70)):
+        for file in (patchcodec.encode(frame, noise_error=0.5), patchcodec.encode(frame, 70)):
             errors = np.abs(patchcodec.decode(file) - frame.astype(float)) / sigma
             rows[-1] += [
                 f"{8 * len(file) / frame.size:.2f}",
@@ -67,11 +67,11 @@ def measurements(name, data):
     head = [
         "",
         "Sigma",
-        "Default: bits",
+        "`--noise-error 0.5`: bits",
         "Error: rms, worst",
         "`-q 70`: bits",
         "Error: rms, worst",
-        "Lossless: bits",
+        "Exact: bits",
     ]
     publish(name, head, rows)
 

@@ -124,10 +124,12 @@ def speed(chosen):
     rows = []
     for name, (stack, axes, _, errors) in chosen.items():
         ours(stack[:2, :96, :96], axes, quality=70)
-        targets = {}, {"quality": 70}, {"max_error": errors[1]}, {"lossless": True}
+        targets = {"noise_error": 0.5}, {"quality": 70}, {"max_error": errors[1]}, {"lossless": True}
         rows.append([name, *(ratios(stack, axes, **target) for target in targets)])
     publish(
-        "stack_speed", ["Encoding, decoding", "Default", "`quality=70`", "`max_error`", "`lossless`"], rows
+        "stack_speed",
+        ["Encoding, decoding", "`noise_error=0.5`", "`quality=70`", "`max_error`", "`lossless`"],
+        rows,
     )
 
 

@@ -149,7 +149,7 @@ def by_pillow(random):
         options["compression"] = "group4" if mode == "1" else pick(random, "raw", "tiff_lzw", "packbits")
     if kind in ("PNG", "GIF") and mode in ("L", "P", "I;16"):
         options |= sometimes(random, transparency=image.getpixel((0, 0)))
-    if kind != "BMP" and random.random() < 0.15:
+    if kind != "BMP" and "transparency" not in options and random.random() < 0.15:
         options |= {"save_all": True, "append_images": [pillow_image(random, mode, image.size[::-1])]}
     return saved(image, kind, **options), suffix
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class NoiseLevels(NamedTuple):
         return np.interp(values, self.levels, self.sigmas)
 
 
-def _median(values: np.ndarray) -> np.ndarray:
+def _median(values: np.ndarray) -> Any:
     """Along the last axis. Sorting is several times as fast as NumPy's own way."""
     ordered, count = np.sort(values), values.shape[-1]
     return ordered[..., (count - 1) // 2] / 2 + ordered[..., count // 2] / 2
@@ -95,14 +95,14 @@ def noise_by_level(planes: Sequence[np.ndarray], masks: Sequence[np.ndarray] | N
     # By its median, a square with a star or a hot pixel counts with the background, where it is outvoted.
     levels = _median(squares)
     order = np.argsort(levels, kind="stable")
-    levels, squares = levels[order], squares.reshape(-1, _SIDE, _SIDE)
+    levels = levels[order]
     ends = [0]
     for end in np.rint(np.array(_SHARES) * len(levels)).astype(int):
         if min(end - ends[-1], len(levels) - end) >= _LEAST_SQUARES:
             ends.append(end)
     spans = itertools.pairwise([*ends, len(levels)])
     groups = [np.s_[start:end] for start, end in spans]
-    by_level = [squares[order[group]] for group in groups]
+    by_level = [squares[order[group]].reshape(-1, _SIDE, _SIDE) for group in groups]
     sigmas, is_white = map(np.array, zip(*map(_sigma_of, by_level), strict=True))
     # Where a level is in doubt, as in sharp bright spots, the nearest sure one is more likely right.
     sure = np.flatnonzero(is_white)

@@ -20,7 +20,7 @@ _REFITS, _NEAR_THE_AXIS = 4, 4.0
 # Breaks ties towards brightness, red against blue, green against both.
 _USUAL_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.array([[1.0], [0.3], [0.1]])
 # Brightness, red against green, and blue against both. A grey error has the same length before and after.
-_OPPONENTS = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [-0.5, -0.5, 1]]) * np.sqrt([[3], [1 / 2], [2 / 3]])
+_OPPONENTS = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [-0.5, -0.5, 1]]) * np.sqrt([[3.0], [1 / 2], [2 / 3]])
 
 
 @functools.lru_cache(maxsize=12)

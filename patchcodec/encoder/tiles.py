@@ -20,6 +20,7 @@ from patchcodec.encoder.search.tuning import (
     quality_for,
     steps_for,
     tune_for,
+    with_channels_alike,
 )
 from patchcodec.encoder.search.writing import write_layer
 from patchcodec.encoder.source import Draft, Source, middle_of
@@ -60,6 +61,8 @@ class Encoder:
         # The textbook codec has one step for everything.
         self.tune_name = "psnr" if self.options.components else tune_name or self.options.tune
         self.tune = tune_for(self.tune_name, self.header.colours, source.is_drawn)
+        if self.options.psnr is not None:
+            self.tune = with_channels_alike(self.tune)
         self.colour = measure_colour(
             source.colour, scale, source.masks.hidden, source.is_drawn, self.tune.chroma_weight
         )

@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sample_files import collection_model, photo, run, saved
+from sample_files import collection_model, photo, run, saved, tree
 
 import patchcodec
 from patchcodec.batch.archives import cache_folder
 from patchcodec.batch.budget import Budget
-from patchcodec.batch.manifest import NAME
+from patchcodec.batch.manifest import Manifest
 from patchcodec.batch.recipes import encode as recipe
 from patchcodec.files.atomic import AtomicFile
 
@@ -35,11 +35,6 @@ def put(*paths, kind="PNG", size=(24, 36)):
     for seed, path in enumerate(map(Path, paths)):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(saved(photo(*size, seed=seed), kind))
-
-
-def tree(top):
-    files = (path for path in Path(top).rglob("*") if path.is_file() and path.name != NAME)
-    return {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
 
 
 def statuses(result):
@@ -220,7 +215,9 @@ def test_running_again_finishes_what_was_interrupted(stop, status):
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == status
     assert {"written", "already done"} == set(statuses(run(*arguments, "--json")).values())
-    assert tree("out") == tree("whole") and Path("out", NAME).read_text() == Path("whole", NAME).read_text()
+    assert tree("out") == tree("whole")
+    listed = [{entry[:3] for entry in Manifest(Path(folder)).entries.values()} for folder in ("out", "whole")]
+    assert listed[0] == listed[1]
 
 
 def test_large_pictures_take_turns(monkeypatch):

@@ -57,6 +57,8 @@ def dng(pattern=BAYER, noise=0, orientation=1, scene=SCENE, more=()):
         file,
         np.rint(counts).clip(0, WHITE).astype(np.uint16),
         photometric="linear_raw" if pattern is None else "cfa",
+        planarconfig="contig" if pattern is None else None,
+        extrasamples=False,
         extratags=tags,
         datetime="2020:01:02 03:04:05",
         metadata=None,

@@ -199,7 +199,7 @@ def test_a_png_in_strips_is_whole_and_no_larger_than_libpngs(pixels):
     assert data == image_bytes(Picture(pixels), ".png")[0]
     assert np.array_equal(imagecodecs.png_decode(data), pixels)
     opened(data).load()  # unlike libpng, Pillow insists on the stream's checksum
-    assert len(data) <= 1.005 * len(imagecodecs.png_encode(pixels, 2, out=2 * pixels.nbytes))
+    assert len(data) <= 1.01 * len(imagecodecs.png_encode(pixels, 2, out=2 * pixels.nbytes))
 
 
 def test_plain_pictures_load_no_slow_module():

@@ -109,6 +109,11 @@ def tune_for(name: str, planes: int, is_drawn: bool = False) -> Tune:
     return tune._replace(first_step=tune.first_step - math.log2(3 / planes) / 2)
 
 
+def with_channels_alike(tune: Tune) -> Tune:
+    """For a target that counts red, green and blue alike, where coarse hue would only cost bytes."""
+    return tune._replace(chroma_weight=None, chroma_steps=(0, 0), chroma_rise=0)
+
+
 def filter_for(quality: float, effort: int, tune_name: str) -> int:
     """The filter of a file whose maker names none. Every reader pays for it, so it must save or hide much."""
     if effort == max(EFFORTS):

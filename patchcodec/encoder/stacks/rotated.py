@@ -119,7 +119,8 @@ def rotated(
     axes = np.array([np.multiply(term.weights, term.gain / _UNIT) for term in terms]).reshape(-1, len(rest))
     is_weak = rotation.spreads < _STRONG
     if is_corrected and not rotation.own.any():
-        components, events = np.tensordot(np.linalg.pinv(axes).T.astype(rest.dtype), rest, 1), {}
+        components = np.tensordot(np.linalg.pinv(axes).T.astype(rest.dtype), rest, 1)
+        events: Events = {}
     else:
         components, events = _split(rest, axes, is_weak, with_events and len(terms) < len(rest))
     coded = coder.each(

@@ -32,7 +32,7 @@ def load_layer(
                 decode_tiles(file, part, tiles_near(file.header, part, 0), model, threads), 2, 0
             )
     elif len(layer.terms) == 1:
-        with contextlib.suppress(zlib_ng.error, ValueError):
+        with contextlib.suppress(zlib_ng.error, ValueError):  # type: ignore[arg-type]
             samples = zlib_ng.decompressobj(-15).decompress(layer.data, shape[0] * shape[1] + 1)
             return np.frombuffer(samples, np.uint8).reshape(shape)[part.slices][None]
     raise DamagedError("the file is damaged: a layer does not have the shape of its block")

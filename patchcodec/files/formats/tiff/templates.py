@@ -41,6 +41,8 @@ def template_entry(
     file: Any, stream: BinaryIO, runs: Sequence[Run], pages: Sequence[Page], may_be_shell: bool = True
 ) -> Metadata:
     """The entry that the file can be written again from, with the samples of `runs`, if there is one."""
+    if len({page.is_reduced for run in runs for page in run.pages}) > 1:
+        return {}  # a thumbnail or a slide's label that counts as a series, and must yet come back as it is
     order, size = file.byteorder, file.filehandle.size
     spans = [run.spans() for run in runs]
     if may_be_shell and all(spans):
