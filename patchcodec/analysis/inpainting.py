@@ -41,6 +41,9 @@ def fill_smoothly(samples: np.ndarray, mask: np.ndarray) -> np.ndarray:
     filled, hidden = np.atleast_3d(np.array(samples)), np.atleast_3d(mask)
     part = _rows_around(hidden), _rows_around(hidden.swapaxes(0, 1))
     hidden, kind = hidden[part], np.promote_types(samples.dtype, np.float32)
-    smooth = _spread(np.where(hidden, 0, filled[part]).astype(kind), (~hidden).astype(kind))
+    with np.errstate(over="ignore", invalid="ignore"):  # among the largest floats, any finite value will do
+        smooth = np.nan_to_num(
+            _spread(np.where(hidden, 0, filled[part]).astype(kind), (~hidden).astype(kind))
+        )
     np.copyto(filled[part], smooth if samples.dtype.kind == "f" else np.rint(smooth), "unsafe", hidden)
     return filled.reshape(samples.shape)

@@ -326,3 +326,13 @@ def test_floats_with_few_values_are_exact_and_beat_deflate(scaled):
     data = patchcodec.encode(values)
     assert patchcodec.decode(data).tobytes() == values.tobytes()
     assert len(data) < len(zlib.compress(values.tobytes()))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "target", [{}, {"quality": 50}, {"psnr": 40}, {"noise_error": 0.5}, {"max_error": 1}]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_largest_floats_raise_no_warning(dtype, target):
+    values = np.finfo(dtype).max * np.random.default_rng(0).choice([-1, 1, 0.5, 0], (40, 40)).astype(dtype)
+    assert np.isfinite(trip(values, **target)).all()

@@ -28,7 +28,9 @@ def _line_through(values: np.ndarray) -> tuple[float, float] | None:
     if not len(gaps) or gaps.sum() > _MOST_COUNTS * gaps.min():
         return None
     counts = np.cumsum([0, *np.rint(gaps / np.median(gaps[gaps < 1.5 * gaps.min()]))])
-    roundings = np.spacing(np.maximum(np.abs(values), gaps.min().astype(values.dtype))).astype(np.float64)
+    roundings = np.ldexp(
+        np.finfo(values.dtype).eps / 2, np.frexp(np.maximum(np.abs(values), gaps.min()))[1], dtype=np.float64
+    )
     rows = np.column_stack([np.ones(len(counts)), counts]) / roundings[:, None]
     wanted, weights = values / roundings, np.ones(len(counts))
     for _ in range(_REFITS):

@@ -18,6 +18,7 @@ from patchcodec.format.layout import OCTAVE, PLANE_RANGE
 BlockCoder = Callable[[Piece, LayerCoder], CodedBlock]
 
 _BOUND_PER_STEP = 0.9  # rounding to within this leaves the same rms error as coding at a step
+_GREY = Colour((0,), (256,), ())
 _OUTLIER_SHARE, _MOST_OUTLYING = 0.001, 64  # hot pixels do not set a range, unless little else varies
 
 
@@ -43,12 +44,10 @@ def at_step(group: Group, step: float) -> BlockCoder:
     return code
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a range that overflows gets no scale, and is exact
 def _quality_scales(group: Group, quality: float) -> list[Scale]:
     """As in a picture, the step is a share of the range of 8 bits, or else of the channel's own."""
-    share = (
-        2 ** (steps_for(quality, tune_for("psnr", 1), Colour((0,), (256,), ())).planes[0] / OCTAVE - 8)
-        / PLANE_RANGE
-    )
+    share = 2 ** (steps_for(quality, tune_for("psnr", 1), _GREY).planes[0] / OCTAVE - 8) / PLANE_RANGE
     dtype, cells, scales = group.samples.dtype, sample_cells(group.samples), [Scale()] * len(group.samples)
     is_shown = np.ones(cells.shape, bool) if group.hidden is None else ~sample_cells(group.hidden)
     for members, (low, high) in group.channels():

@@ -61,8 +61,8 @@ def of_png(stream: BinaryIO) -> Inventory:
         chunk = _name_of(name)
         if name in _OF_STORED_VALUES:
             found.storage[chunk] = bytes(content)
-        elif name in (b"PLTE", b"hIST") and data[25] == _PALETTE_TYPE:
-            found.storage[PALETTE if name == b"PLTE" else chunk] = bytes(content)
+        elif name == b"PLTE" and data[25] == _PALETTE_TYPE:
+            found.storage[PALETTE] = bytes(content)
         elif name not in (b"IHDR", *_CODING):
             try:
                 _add_chunk(found, name, bytes(content))

@@ -14,6 +14,7 @@ from patchcodec.files.metadata import Metadata
 from patchcodec.format.tiff import SHELL, STRIPS
 from patchcodec.format.tiff.strips import BYTE_CODECS
 from patchcodec.format.tiff.template import Template
+from patchcodec.limits import MAX_METADATA_BYTES
 
 _STRIP_FIELDS = {False: {273, 279}, True: {324, 325}}  # offsets and lengths, by whether a page is tiled
 
@@ -56,7 +57,8 @@ def template_entry(
     coded = {page.offset for run in runs for page in run.pages}
     # Writers may let pages share a strip, which must then neither change nor go.
     others = {strip for page in pages if page.offset not in coded for strip in page.strips}
-    if Template(order, size, [*template.spans, sorted(others)]).is_sound:
+    is_small = sum(length for _, length in template.gaps()) <= MAX_METADATA_BYTES  # or packing takes minutes
+    if is_small and Template(order, size, [*template.spans, sorted(others)]).is_sound:
         with contextlib.suppress(TooLargeError):
             return {name: template.entry(stream)}
     return {}
