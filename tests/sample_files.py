@@ -4,12 +4,15 @@ import functools
 import io
 import itertools
 import json
+import os
 import struct
+import types
 import zlib
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pytest
 import tifffile
 from click.testing import CliRunner
 from PIL import Image, ImageOps
@@ -20,6 +23,8 @@ from patchcodec.cli import main
 from patchcodec.files.model_file import Model
 from patchcodec.files.read import read_stream
 from patchcodec.format.model import default_model
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX's links, modes, pipes or signals")
 
 SECRET = "Secret Street 7"
 XMP = (
@@ -125,7 +130,13 @@ def distance(a, b):
 def run(*arguments, status=0, stdin=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
     assert result.exit_code == status, result.stderr
-    return result
+    separator = json.dumps(os.sep)[1:-1] if "--json" in arguments else os.sep
+    return types.SimpleNamespace(  # with / in every path, on any system
+        stdout_bytes=result.stdout_bytes,
+        stdout=result.stdout.replace(separator, "/"),
+        stderr=result.stderr.replace(os.sep, "/"),
+        output=result.output.replace(os.sep, "/"),
+    )
 
 
 def put(files):

@@ -24,7 +24,7 @@ TOOLS_OF_THE_FORMAT = {"format", "kernels", "threads", "limits", "errors"}
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -73,6 +73,6 @@ def test_only_the_kernels_package_knows_the_compiler():
 
 
 def test_the_map_names_every_folder_and_no_other():
-    page = (ROOT / "docs" / "design.md").read_text().partition("## A map of the code")[2]
+    page = (ROOT / "docs" / "design.md").read_text("utf-8").partition("## A map of the code")[2]
     folders = {f"{path.parent.relative_to(PACKAGE).as_posix()}/" for path in MODULES.values()} - {"./"}
     assert set(re.findall(r"(?m)^\| `([\w/]+/)`", page)) == folders | {"models/"}

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 
 from patchcodec.batch.engines import Engine
 from patchcodec.batch.outcome import Outcome
-from patchcodec.files.messages import describe
+from patchcodec.files.messages import describe, is_closed_pipe
 from patchcodec.threads import POLL_SECONDS, Progress, check_stopped, stopped_by
 
 _GRACE_SECONDS = 0.7
@@ -90,9 +90,9 @@ def _guarded(
         with stopped_by(stopped):
             check_stopped()
             return attempt(job, progress)
-    except BrokenPipeError:
-        raise  # its reader has had enough, which is no failure to report
     except BaseException as error:  # whatever one file does, the others go on
+        if is_closed_pipe(error):
+            raise
         return Outcome(job.source, "failed", describe(error).removeprefix(f"{job.source}: "))
     finally:
         listener.advance(1 - reported)

@@ -1,5 +1,6 @@
 """What all commands share."""
 
+import errno
 import functools
 import logging
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import ParamSpec, TypeVar
 import click
 
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.messages import describe, printable
+from patchcodec.files.messages import describe, is_closed_pipe, printable
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -29,9 +30,9 @@ def one_line_errors(command: Callable[Arguments, Result]) -> Callable[Arguments,
             logging.getLogger(library).setLevel(logging.CRITICAL)
         try:
             return command(*args, **kwargs)
-        except BrokenPipeError:
-            raise  # the reader has had enough, and click ends quietly
         except (PatchcodecError, OSError, MemoryError) as error:
+            if is_closed_pipe(error):
+                raise OSError(errno.EPIPE, "") from error  # for which click ends quietly
             raise click.ClickException(printable(describe(error))) from error
 
     return guarded

@@ -1,5 +1,7 @@
 """Turning errors and users' text into single lines."""
 
+import errno
+import os
 from collections.abc import Sequence
 
 from patchcodec.errors import PatchcodecError
@@ -41,3 +43,9 @@ def gaps_in_words(gaps: Sequence[Sequence[object]]) -> str:
     if len(gaps) > _MOST_GAPS:
         listed.append(f"and {len(gaps) - _MOST_GAPS} more")
     return " ".join(listed)
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """Whether the reader of the output has had enough. Windows calls that write an invalid argument."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and is_invalid)

@@ -20,6 +20,7 @@ from sample_files import (
     displayed,
     distance,
     photo,
+    posix_only,
     put,
     run,
     saved,
@@ -84,6 +85,7 @@ def library():
     return rest
 
 
+@posix_only
 def test_a_library_comes_back_byte_for_byte(library):
     encode = ["encode", "photos", "-o", "archive", "--lossless", "--copy-rest"]
     message = run(*encode).stderr
@@ -99,6 +101,7 @@ def test_a_library_comes_back_byte_for_byte(library):
     )
 
 
+@posix_only
 def test_what_is_left_behind_is_counted_and_fails_the_check(library):
     summary = run("encode", "photos", "-o", "archive", status=1).stderr.splitlines()[-1]
     assert f"not in the archive: 11 files, {sum(map(len, library.values()))} bytes" in summary
@@ -170,6 +173,7 @@ def test_stripping_says_that_it_leaves_copies_alone():
     assert "private" in run("encode", "photos", "-o", "archive", "--copy-rest", "--strip", "--quiet").stderr
 
 
+@posix_only
 def test_no_file_stands_for_itself():
     put({"photos/a.xmp": XMP, "photos/a.jpg": jpeg(1), "elsewhere/b.jpg": jpeg(2)})
     run("encode", "photos")
@@ -365,6 +369,7 @@ def test_a_smaller_picture_says_its_own_size():
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the page's commands are a shell's")
+@posix_only
 def test_the_commands_of_the_page():
     put(
         {

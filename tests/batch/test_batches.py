@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sample_files import collection_model, photo, run, saved, tree
+from sample_files import collection_model, photo, posix_only, run, saved, tree
 
 import patchcodec
 from patchcodec.batch.archives import cache_folder
@@ -41,6 +41,7 @@ def statuses(result):
     return {record["input"]: record["status"] for record in map(json.loads, result.stdout.splitlines())}
 
 
+@posix_only
 def test_a_folder_is_mirrored_and_one_bad_file_stops_nothing():
     put("in/a.png", "in/deep/b.no-suffix", "in/.hidden/c.png")
     Image.fromarray(photo(8, 8, 1)).save("in/grey.jpg")
@@ -145,6 +146,7 @@ def test_a_damaged_output_is_named_as_such(has_receipts, monkeypatch):
         assert f"{output} is damaged" in run(*arguments, status=1).stderr
 
 
+@posix_only
 def test_a_link_does_not_let_an_output_replace_another_input():
     put("n/x/a.png", "n/x/x/a.png", "n/x/b.png")
     Path("link").symlink_to("n")
@@ -167,6 +169,7 @@ def test_an_output_that_another_run_has_just_made_counts_as_done(monkeypatch):
     assert "0 written, 1 already done" in run("encode", "in", "-o", "out").stderr
 
 
+@posix_only
 def test_a_batch_needs_no_home(monkeypatch):
     put("in/a.png")
     monkeypatch.setattr("patchcodec.batch.archives.cache_folder", cache_folder)
@@ -200,7 +203,8 @@ def wait_until(condition, seconds=120):
         time.sleep(0.005)
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (9, -9)])
+@posix_only
 def test_running_again_finishes_what_was_interrupted(stop, status):
     put(*(f"in/{n}.png" for n in range(120)), size=(128, 128))
     run("encode", "in", "-o", "whole")
@@ -278,6 +282,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     assert "patchcodec[heic]" in run("encode", "b.heic", status=1).stderr
 
 
+@posix_only
 def test_dask_gives_the_same_bytes_though_a_worker_is_killed():
     distributed = pytest.importorskip("distributed")
     put(*(f"in/{n}.png" for n in range(120)), size=(128, 128))

@@ -23,6 +23,7 @@ from sample_files import (
     exif_with_thumbnail,
     photo,
     png_with,
+    posix_only,
     run,
     saved,
     tiff,
@@ -58,7 +59,7 @@ def test_a_photo_comes_back_with_its_look_metadata_date_and_privacy():
     image = Image.open("photo.png")
     assert (image.info["icc_profile"], image.info["xmp"], image.getexif()[315]) == (WIDE_PROFILE, XMP, SECRET)
     status = Path("photo.png").stat()
-    assert (status.st_mtime, status.st_mode & 0o777) == (10**9, 0o600)
+    assert (status.st_mtime, status.st_mode & 0o777) == (10**9, Path("photo.jpg").stat().st_mode & 0o777)
 
 
 def unlabelled(data):
@@ -225,7 +226,7 @@ def test_bad_usage(arguments):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["encode", "absent.png"], "absent.png: No such file"),
+        (["encode", "absent.png"], "absent.png: "),
         (["encode", "a.png", "--max-pixels", 100], "--max-pixels"),
         (["encode", "a.png", "--model", "a.png"], "model"),
         (["encode", "a.png", "-o", "photo.jpg/a.pca"], "photo.jpg"),
@@ -249,6 +250,7 @@ def test_an_output_is_replaced_only_on_request():
     assert patchcodec.info(Path("a.pca").read_bytes()).lossless
 
 
+@posix_only
 def test_file_names_stay_text():
     Path("bad\x1b[2J\nname.png").write_text("no picture")
     (line,) = run("encode", "bad\x1b[2J\nname.png", status=1).stderr.splitlines()
@@ -268,6 +270,7 @@ def test_a_full_disk_leaves_an_input_that_is_its_own_output_whole(monkeypatch):
     assert names() == ["a.png", "photo.jpg"]
 
 
+@posix_only
 def test_a_kill_in_mid_write_leaves_the_old_file_and_the_next_run_tidies_up():
     Path("a.pca").write_bytes(b"old")
     script = (
@@ -286,6 +289,7 @@ def test_a_file_that_appears_meanwhile_is_not_replaced():
     assert Image.open("a.png").size == (36, 24)
 
 
+@posix_only
 def test_a_named_pipe_is_written_into_and_not_replaced():
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
@@ -305,6 +309,7 @@ def test_a_disk_that_refuses_dates_gets_the_file_and_a_note(monkeypatch):
 
 
 @pytest.mark.parametrize(("mode", "narrowed"), [(0o640, 0o600), (0o604, 0o600), (0o644, 0o644)])
+@posix_only
 def test_another_group_gains_no_access(mode, narrowed, monkeypatch):
     def refuse(*_):
         raise PermissionError(errno.EPERM, "Operation not permitted")
@@ -347,6 +352,7 @@ def test_a_reader_that_leaves_early_gets_no_complaint(line):
     assert (done.returncode, done.stderr) == (1, "")
 
 
+@posix_only
 def test_ctrl_c_does_not_wait_for_a_call_that_cannot_be_stopped():
     script = (
         "import os, signal, time\n"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sample_files import posix_only
 
 from patchcodec.errors import MissingModelError
 from patchcodec.format import model as models
@@ -131,7 +132,7 @@ def test_a_shipped_model_comes_back_from_the_cache_as_it_is_in_its_file(monkeypa
     assert pickle.loads(pickle.dumps(second)) is models.default_model()
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it goes by POSIX's permissions")
+@posix_only
 def test_what_others_can_write_is_not_used(folder, caplog):
     usual = os.umask(0)
     try:

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from sample_files import posix_only
 from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 
@@ -80,7 +81,7 @@ def test_a_codec_gets_rows_times_crops_and_resuming():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("codecs --codecs none.py:a", "No such file"),
+        ("codecs --codecs none.py:a", "none.py"),
         ("codecs --codecs mine.py:absent", "absent"),
         ("codecs --codecs mine.py:text", "is no codec"),
         ("codecs --codecs mine.py", "FILE.py:NAME"),
@@ -110,7 +111,7 @@ def test_objects_that_differ_are_not_taken_for_each_other():
     assert shifted(40)["psnr"] < first["psnr"] - 3
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the stand-ins for cjpeg and djpeg are scripts")
+@posix_only
 def test_the_examples_of_the_docs_run(monkeypatch):
     for name, arguments in (("cjpeg", "'JPEG', quality=int(sys.argv[-1])"), ("djpeg", "'PPM'")):
         convert = f"Image.open(sys.stdin.buffer).save(sys.stdout.buffer, {arguments})"

@@ -90,7 +90,7 @@ def test_codecs(photos, tmp_path):
     assert found["comparisons"]["psnr"]["webp"]["jpeg"]["bd_rate"] < -20
     lesson = found["pca_against_dct"]
     assert lesson["without_basis"]["bd_rate"] < 0 < lesson["whole_files"]["bd_rate"]
-    assert next(csv.DictReader(io.StringIO((out / "rows.csv").read_text())))["image"] == "'" + ODD_NAME
+    assert next(csv.DictReader(io.StringIO((out / "rows.csv").read_text("utf-8"))))["image"] == "'" + ODD_NAME
 
     again = tmp_path / "again"
     run("bench", "codecs", photos, "-o", again, "--codecs", "jpeg", "--curves", out / "curves/jpeg.json")
@@ -127,7 +127,7 @@ def test_trouble_is_named_and_the_rest_is_finished(photos, tmp_path, monkeypatch
 def test_a_folder_of_other_files_is_left_alone(photos, tmp_path):
     (tmp_path / "index.html").write_text("mine")
     assert run("report", photos / "grey.png", "-o", tmp_path).exit_code == 1
-    assert (tmp_path / "index.html").read_text() == "mine"
+    assert (tmp_path / "index.html").read_text("utf-8") == "mine"
 
 
 def test_denoisers_with_added_noise(photos, tmp_path):

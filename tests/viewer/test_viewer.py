@@ -8,7 +8,19 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from sample_files import SECRET, XMP, camera_exif, described, displayed, distance, opened, photo, run, saved
+from sample_files import (
+    SECRET,
+    XMP,
+    camera_exif,
+    described,
+    displayed,
+    distance,
+    opened,
+    photo,
+    posix_only,
+    run,
+    saved,
+)
 from skimage.metrics import peak_signal_noise_ratio
 from stack_samples import cube, measured, noise
 
@@ -60,11 +72,12 @@ def test_it_listens_on_this_machine_alone_and_names_a_busy_port(tmp_path):
         assert listening.socket.getsockname() == ("127.0.0.1", listening.port)
         assert address.startswith(f"http://127.0.0.1:{listening.port}/")
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        assert "in use" in run("view", tmp_path, "--port", busy.getsockname()[1], status=1).stderr
+        assert "bind" in run("view", tmp_path, "--port", busy.getsockname()[1], status=1).stderr
     (tmp_path / "empty").mkdir()
     assert "nothing to view" in run("view", tmp_path / "empty", status=1).stderr
 
 
+@posix_only
 def test_a_link_does_not_lead_outside_even_when_it_comes_later(tmp_path):
     (shown := tmp_path / "shown").mkdir()
     for path in (tmp_path / "private.pca", shown / "b.pca"):
