@@ -1,13 +1,8 @@
-"""Decoding beside AVIF and beside release 1.0.0, what each filter saves and costs, and real screenshots.
+"""What each filter saves and costs, and real screenshots.
 
-Usage: python bench/reading.py DATA [reading] [filters] [screenshots]
-OLD_RELEASE may name a folder that holds the package of 1.0.0, which this Python must be able to run.
+Usage: python bench/reading.py DATA [filters] [screenshots]
 """
 
-import os
-import pickle
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -21,19 +16,9 @@ from patchcodec.reports.common.machine import timed
 from patchcodec.reports.common.metrics import psnr, ssimulacra2
 from patchcodec.reports.common.samples import read_pixels
 
-AVIF, AVIF_DEFAULT_QUALITY = coders.avif(), 75
+AVIF = coders.avif()
 ROUNDS = 3
 QUALITY_GAP = 5  # between the two unfiltered files that tell what a score is worth in bytes
-OLD_RELEASE_SCRIPT = f"""
-import os, pickle, sys, timeit, patchcodec
-assert patchcodec.__file__.startswith(os.getcwd())
-found = []
-for pixels in pickle.load(sys.stdin.buffer):
-    data = patchcodec.encode(pixels, threads=1)
-    decode = lambda: patchcodec.decode(data, threads=1)
-    found.append((data, decode(), min(timeit.repeat(decode, number=1, repeat={ROUNDS}))))
-pickle.dump(found, sys.stdout.buffer)
-"""
 encode, decode = partial(patchcodec.encode, threads=1), partial(patchcodec.decode, threads=1)
 
 
@@ -43,41 +28,6 @@ def pictures(folder, count=None):
 
 def per_megapixel(seconds, photos):
     return f"{1e9 * seconds / sum(photo.shape[0] * photo.shape[1] for photo in photos):.1f}"
-
-
-def old_files(photos):
-    """The seconds that 1.0.0 and this release take to decode the former's default files."""
-    folder = os.environ["OLD_RELEASE"]
-    run = subprocess.run(
-        [sys.executable, "-c", OLD_RELEASE_SCRIPT],
-        input=pickle.dumps(photos),
-        stdout=subprocess.PIPE,
-        cwd=folder,
-        check=True,
-    )
-    then = now = 0
-    for data, expected, seconds in pickle.loads(run.stdout):
-        pixels, least = timed(partial(decode, data), ROUNDS)
-        assert np.array_equal(pixels, expected)
-        then, now = then + seconds, now + least
-    return then, now
-
-
-def reading(data):
-    rows = []
-    for label, folder in (("Kodak", "kodak"), ("3 MP photos", "large")):
-        photos, ours, theirs = pictures(data / folder), 0, 0
-        for photo in photos:
-            ours += timed(partial(decode, encode(photo)), ROUNDS)[1]
-            theirs += timed(partial(AVIF.decode, AVIF.encode(photo, AVIF_DEFAULT_QUALITY)), ROUNDS)[1]
-        row = [f"{label} ({len(photos)})", per_megapixel(ours, photos), per_megapixel(theirs, photos)]
-        row += [f"{theirs / ours:.2f}", "n/a", "n/a"]
-        if "OLD_RELEASE" in os.environ:
-            then, now = old_files(photos)
-            row[-2:] = per_megapixel(now, photos), f"{then / now:.2f}"
-        rows.append(row)
-    head = ["Decoding, ms per MP", "Default files", "AVIF", "Speed", "Files of 1.0.0", "Speed against 1.0.0"]
-    publish("reading", head, rows)
 
 
 def filters(data):
@@ -122,7 +72,7 @@ def screenshots(data):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (reading, filters, screenshots)}
+    jobs = {job.__name__: job for job in (filters, screenshots)}
     folder, names = command_line(jobs)
     for name in names:
         jobs[name](folder)

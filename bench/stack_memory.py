@@ -51,9 +51,8 @@ if __name__ == "__main__":
         layout = {"shape": (count, SIDE, SIDE), "dtype": np.uint16, "metadata": {"axes": "TYX"}}
         tifffile.imwrite(source, frames(count), imagej=True, truncate=True, **layout)
         size = f"{source.stat().st_size / 1e9:.1f}"
-        rows = [["`encode --effort 1`", size, *command("encode", source, "--effort", "1")]]
+        rows = [["`encode`", size, *command("encode", source)]]
         rows.append(["`decode`", size, *command("decode", coded, "-o", back)])
         for number in (0, count // 2, count - 1):
-            error = tifffile.memmap(back)[number].astype(float) - tifffile.memmap(source)[number]
-            assert 0 < np.sqrt(np.mean(error**2)) < SIGMA / 2
+            assert np.array_equal(tifffile.memmap(back)[number], tifffile.memmap(source)[number])
     publish("stack_memory", ["Command", "Stack, GB", "Peak memory, MB", "Seconds"], rows)

@@ -82,7 +82,12 @@ def format_option(*more: str, help: str = "") -> Callable[[Command], Command]:
     )
 
 
-_SHARED = [
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, add: add(inner), reversed(options), command)
+
+
+# In a command's help, its own options stand between these two.
+path_options = _together(
     click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False)),
     click.option(
         "-o",
@@ -92,18 +97,14 @@ _SHARED = [
         help="A file, a folder, or - for standard output.",
     ),
     click.option("--force", is_flag=True, help="Overwrite outputs that exist."),
+)
+run_options = _together(
+    click.option("--quiet", is_flag=True, help="Print only errors, and notes on what was not kept."),
+    json_option,
     threads_option,
     max_pixels_option,
     click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster of this scheduler."),
-    click.option("--quiet", is_flag=True, help="Print only errors, and notes on what was not kept."),
-    json_option,
-]
-
-
-def shared_options(command: Command) -> Command:
-    for add in reversed(_SHARED):
-        command = add(command)
-    return command
+)
 
 
 @contextlib.contextmanager

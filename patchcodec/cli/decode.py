@@ -8,7 +8,7 @@ import click
 from patchcodec.batch.plan import Naming
 from patchcodec.batch.work import ORIGINAL
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.converting import convert, format_option, quality_option, shared_options
+from patchcodec.cli.converting import convert, format_option, path_options, quality_option, run_options
 
 
 def _region(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -28,11 +28,12 @@ def _index(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 
 @click.command("decode")
-@shared_options
+@path_options
 @format_option(ORIGINAL, help='"original" gives each file its own name and format back.')
 @quality_option(help="Of a JPEG, WebP, AVIF or JPEG XL output.  [default: 95, or the original's]")
-@click.option("--region", metavar="X,Y,W,H", callback=_region, help="Decode only this rectangle.")
+@click.option("--strip", is_flag=True, help="Leave out private metadata, and keep the look.")
 @click.option("--fit", metavar="N", type=click.IntRange(1), help="Shrink it until no side is longer than N.")
+@click.option("--region", metavar="X,Y,W,H", callback=_region, help="Decode only this rectangle.")
 @click.option(
     "--index", metavar="I,J", callback=_index, help="Of a stack, only this place on the leading axes."
 )
@@ -43,8 +44,8 @@ def _index(_context: click.Context, _option: click.Parameter, text: str | None) 
     "--salvage", is_flag=True, help="Fill in the damaged parts, say where they are, and exit with 1."
 )
 @click.option("--denoise", is_flag=True, help="Remove noise from the decoded picture.")
-@click.option("--strip", is_flag=True, help="Leave out private metadata, and keep the look.")
 @click.option("--model", metavar="FILE", help="The picture's model, if it does not lie beside it.")
+@run_options
 @one_line_errors
 def command(suffix: str | None, **options: Any) -> None:
     """Turn .pca files back into ordinary images.

@@ -12,13 +12,14 @@ from patchcodec.cli.converting import (
     effort_option,
     format_option,
     nodata_option,
+    path_options,
     quality_option,
-    shared_options,
+    run_options,
 )
 
 
 @click.command("denoise")
-@shared_options
+@path_options
 @format_option("dng", help='"dng" keeps a RAW file RAW.')
 @quality_option(help="Of a JPEG, WebP or AVIF output.  [default: 95, or a JPEG's own if higher]")
 @click.option(
@@ -40,6 +41,7 @@ from patchcodec.cli.converting import (
 @click.option(
     "--components", metavar="K", type=click.IntRange(1, 144), help="Textbook PCA with K components."
 )
+@run_options
 @one_line_errors
 def command(suffix: str | None, **options: Any) -> None:
     """Remove noise from pictures.

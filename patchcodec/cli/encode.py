@@ -12,7 +12,8 @@ from patchcodec.cli.converting import (
     convert,
     effort_option,
     nodata_option,
-    shared_options,
+    path_options,
+    run_options,
     whole_if_possible,
 )
 from patchcodec.defaults import DEFAULT_QUALITY
@@ -30,12 +31,19 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
 
 
 @click.command("encode")
-@shared_options
+@path_options
 @click.option(
     "-q",
     "--quality",
     type=FiniteRange(0, 100),
     help=f"Higher is larger and closer to the original.  [default: {DEFAULT_QUALITY} for 8-bit pictures]",
+)
+@click.option("--lossless", is_flag=True, help="Keep every sample, and a JPEG's every byte.")
+@click.option(
+    "--noise-error",
+    metavar="SHARE",
+    type=FiniteRange(0),
+    help="The rms error is at most this share of the noise, such as 0.5.",
 )
 @click.option("--size", metavar="BYTES", callback=_byte_count, help="The largest file allowed, such as 50k.")
 @click.option("--psnr", metavar="DB", type=FiniteRange(0, min_open=True), help="The lowest PSNR allowed.")
@@ -46,13 +54,10 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
     callback=whole_if_possible,
     help="No sample is off by more than N.",
 )
-@click.option(
-    "--noise-error",
-    metavar="SHARE",
-    type=FiniteRange(0),
-    help="The rms error is at most this share of the noise, such as 0.5.",
-)
-@click.option("--lossless", is_flag=True, help="Keep every sample, and a JPEG's every byte.")
+@click.option("--copy-rest", is_flag=True, help="Copy whatever is not encoded into the output folder.")
+@click.option("--update", is_flag=True, help="Encode again the inputs that have changed, and no others.")
+@click.option("--strip", is_flag=True, help="Drop private metadata, and keep the look.")
+@click.option("--denoise", is_flag=True, help="Remove noise first, and spend no bits on it.")
 @effort_option
 @click.option("--tune", type=click.Choice(["visual", "psnr"]), help="What to make best.  [default: visual]")
 @click.option(
@@ -66,10 +71,7 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
 )
 @nodata_option
 @click.option("--model", metavar="FILE", help="A model from `train`. A copy goes beside the output.")
-@click.option("--denoise", is_flag=True, help="Remove noise first, and spend no bits on it.")
-@click.option("--strip", is_flag=True, help="Drop private metadata, and keep the look.")
-@click.option("--copy-rest", is_flag=True, help="Copy whatever is not encoded into the output folder.")
-@click.option("--update", is_flag=True, help="Encode again the inputs that have changed, and no others.")
+@run_options
 @one_line_errors
 def command(copy_rest: bool, **options: Any) -> None:
     """Compress pictures into .pca files.

@@ -14,7 +14,7 @@ from patchcodec.limits import check_metadata_size
 # A reader calls this with width and height before it allocates. It may refuse, or wait for memory.
 Admit = Callable[[int, int], None]
 
-# How a file was or is to be coded, such as {"quality": "90"}; docs/files.md specifies the settings.
+# How a file was or is to be coded, such as {"quality": "90"}; docs/format.md specifies the settings.
 Coding = dict[str, str]
 
 _MOST_BYTES_PER_PIXEL = 24  # 16-bit colour written out as text

@@ -16,7 +16,7 @@ class Provenance(NamedTuple):
 
     suffix: str = ".png"
     added: str = ""  # to the source's stem, to tell this file from another's
-    coding: bytes = b""  # the source's format and settings, as docs/files.md gives them
+    coding: bytes = b""  # the source's format and settings, as docs/format.md gives them
     fingerprint: bytes = b""
 
     def chunks(self) -> dict[int, bytes]:

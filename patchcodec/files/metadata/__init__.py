@@ -1,6 +1,6 @@
 """The blocks of metadata that image formats share, and the edits that we make to them."""
 
-Metadata = dict[str, bytes]  # the entries are specified in docs/files.md
+Metadata = dict[str, bytes]  # the entries are specified in docs/format.md
 
 
 def tidy(metadata: Metadata) -> Metadata:
