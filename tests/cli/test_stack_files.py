@@ -249,3 +249,15 @@ def test_the_page_for_scientists():
         exec(code, names)
     assert len(commands) > 4 and names["plane"].shape == (80, 80)
     assert json.loads(run("info", "archive/cells.pca", "--json").stdout)
+
+
+def test_one_odd_page_among_many_keeps_its_shape():
+    """tifffile takes a file for uniform by only four of its pages."""
+    pages = [measured(cube(1, *((30, 20) if number == 3 else (20, 30))))[0] for number in range(9)]
+    with tifffile.TiffWriter("a.tif") as writer:
+        for page in pages:
+            writer.write(page, compression="lzw", metadata=None)
+    run("encode", "a.tif")
+    run("decode", "a.pca", "-o", "b.tif")
+    with tifffile.TiffFile("b.tif") as back:
+        assert [page.asarray().tolist() for page in back.pages] == [page.tolist() for page in pages]

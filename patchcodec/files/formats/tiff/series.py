@@ -79,7 +79,7 @@ def _is_sound(run: Run) -> bool:
 def _stated_runs(file: Any, pages: dict[int, Page]) -> list[Run] | None:
     """The series as the file describes them, if they hold each full page once."""
     try:
-        described = file.series
+        described = list(file.series)
     except (RuntimeError, LookupError, ValueError):  # the pages are sound, but not as they are described
         return None
     runs = []
