@@ -11,7 +11,7 @@ zarr = pytest.importorskip("zarr")
 PatchCodec = pytest.importorskip("patchcodec.zarr").PatchCodec
 
 SIGMA, TOP = 6, 127
-TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"]
+TYPES = ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]
 
 
 def as_picture(plane, _, **options):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from typing import NamedTuple
 
 from patchcodec.errors import DamagedError
@@ -28,12 +29,17 @@ class Provenance(NamedTuple):
         return stem.removesuffix(self.added) or stem
 
 
+def _text(name: bytes) -> str:
+    """As `os.fsdecode`, which on Windows would refuse a name from another system."""
+    return name.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
 def provenance_of(head: Head) -> Provenance | None:
     if PROVENANCE not in head.chunks:
         return None
     reader = Reader(head.chunks[PROVENANCE])
     suffix, added, coding, checksum = (bytes(reader.sized()) for _ in Provenance._fields)
-    text = os.fsdecode(suffix)
+    text = _text(suffix)
     if not _SUFFIX.fullmatch(text):
         raise DamagedError("the header is not valid: its source's suffix is no suffix")
-    return Provenance(text, os.fsdecode(added), coding, checksum)
+    return Provenance(text, _text(added), coding, checksum)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from patchcodec.reports.codecs import coders
 from patchcodec.reports.image.analysis import analyse
 
 PHOTO = data.astronaut()[60:156, 170:290]
-ODD_NAME = "=<b>$x^$.png"
+ODD_NAME = "=&lt;$x^$.png" if os.name == "nt" else "=<b>$x^$.png"
 
 
 def run(*arguments):
