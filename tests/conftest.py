@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+# A run in the background inherits an ignored Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -209,11 +209,7 @@ def test_running_again_finishes_what_was_interrupted(stop, status):
     put(*(f"in/{n}.png" for n in range(120)), size=(128, 128))
     run("encode", "in", "-o", "whole")
     arguments = ["encode", "in", "-o", "out", "--threads", "1"]
-    # A test run in the background inherits an ignored SIGINT.
-    prelude = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
-    with subprocess.Popen(
-        [*COMMAND[:2], prelude + COMMAND[2], *arguments], stderr=subprocess.PIPE
-    ) as process:
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE) as process:
         wait_until(lambda: any(Path("out").glob("*.pca")))
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate()[1]
