@@ -13,7 +13,7 @@ from patchcodec.format.decoder.patches import tile as fields
 from patchcodec.format.decoder.patches.packing import pack, start_tile
 from patchcodec.format.layout import MEMORY, OCTAVE, SIDE_FEATURES, SIZES, context_length
 from patchcodec.format.model import Model
-from patchcodec.threads import one_blas_thread, run_jobs
+from patchcodec.threads import run_jobs
 from patchcodec.training import classes
 from patchcodec.training.classes import RunningClasses
 from patchcodec.training.exercises import draw_exercises
@@ -100,7 +100,6 @@ def _class_jobs(
     return [functools.partial(level.update, parameters, samples, class_) for class_ in range(level.stored)]
 
 
-@one_blas_thread()
 def _start(
     parameters: Parameters,
     levels: list[RunningClasses],

@@ -13,7 +13,7 @@ from patchcodec.format.decoder.patches.tile import Tile
 from patchcodec.format.image import Colour, Steps
 from patchcodec.format.layout import LEVELS, SIZES
 from patchcodec.format.model import Model
-from patchcodec.threads import one_blas_thread, run_jobs
+from patchcodec.threads import run_jobs
 from patchcodec.training.memory import Tally
 from patchcodec.training.networks import Schedule, fit_prior, fit_scout
 from patchcodec.training.parameters import Parameters
@@ -58,7 +58,6 @@ def gather_samples(
     return run_jobs(join, list(zip(*run_jobs(encode, exercises, threads), strict=True)), threads)
 
 
-@one_blas_thread()
 def refit(
     parameters: Parameters,
     samples: Sequence[Samples],

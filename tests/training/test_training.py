@@ -14,6 +14,7 @@ from patchcodec.encoder import units
 from patchcodec.encoder.search.tuning import EFFORTS, TUNES
 from patchcodec.format.layout import NEXT_STATE
 from patchcodec.format.model import default_model
+from patchcodec.threads import one_blas_thread
 from patchcodec.training import classes, collection, filter_tuning, photos
 from patchcodec.training.memory import Tally, Weights, memory_gradients
 from patchcodec.training.parameters import from_model, to_arrays
@@ -183,6 +184,7 @@ def test_the_filter_gradient_is_the_slope_of_the_error():
     )
 
 
+@one_blas_thread()  # as the trainer's command has it
 def test_training_from_nothing_learns_and_is_seeded(monkeypatch):
     monkeypatch.setattr(
         photos, "SHAPES", {size: photos.Shape(2, 36, 8, (16, 16), (16, 16)) for size in (24, 12, 6)}

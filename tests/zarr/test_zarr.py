@@ -194,3 +194,20 @@ def test_format_2_is_small_and_opens_in_a_program_that_never_imports_patchcodec(
     program = "import sys, numpy, zarr; numpy.save(sys.argv[1] + '/out', zarr.open(sys.argv[1])[...])"
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
     assert np.abs(np.load(tmp_path / "out.npy").astype(float) - data).max() <= 40
+
+
+def test_a_stated_fill_value_is_no_data():
+    samples = measured(cube(1, 60, 60))[0]
+    fill = int(np.median(samples))
+    codec = PatchCodec(max_error=9)
+    array = zarr.create_array({}, data=samples, fill_value=fill, serializer=codec, compressors=None)
+    assert (array[:] != samples).any() and np.array_equal(array[:] == fill, samples == fill)
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+@pytest.mark.parametrize("shards", [None, (60, 60)])
+def test_a_bound_holds_behind_a_filter(shards):
+    samples, filters = measured(cube(1, 60, 60))[0], [zarr.codecs.numcodecs.Delta(dtype="u2")]
+    options = {"filters": filters, "serializer": PatchCodec(max_error=2), "compressors": None}
+    array = zarr.create_array({}, data=samples, chunks=(30, 30), shards=shards, **options)
+    assert np.abs(array[:] - samples.astype(int)).max() <= 2
