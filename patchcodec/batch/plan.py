@@ -109,7 +109,11 @@ def plan(inputs: Sequence[str], output: str | None, naming: Naming) -> Plan:
     manifest = planner.archives.begin(folder) if folder and naming.command == "encode" else None
     for found in listing(inputs):
         planner.sort_out(found)
-    return Plan(planner.jobs(manifest), planner.left_out, True, planner.archives, manifest)
+    jobs, archives = planner.jobs(manifest), planner.archives
+    if manifest:  # asked later, a manifest that is only a copied original would pass for its folder's own
+        for path in {job.target.parent: job.target for job in jobs}.values():
+            archives.covering(archives.real(path).parent)
+    return Plan(jobs, planner.left_out, True, archives, manifest)
 
 
 def _single_job(source: Path, output: str | None, naming: Naming) -> Job:

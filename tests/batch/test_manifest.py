@@ -161,3 +161,13 @@ def test_a_damaged_one_leads_nowhere_outside_its_folder():
     MANIFEST.write_bytes(escapes[0])
     assert "a.png" in restored() and not Path("a.png").exists()
     verified("archive", status=1)
+
+
+def test_an_archive_among_the_originals_keeps_its_own_manifest():
+    """Its copy lands before the files beside it, which must not be entered into it."""
+    put({"old/zebra.txt": b"stripes", "old/zebra.png": saved(photo(), "PNG")})
+    run("encode", "old", "-o", "photos/inner", "--copy-rest")
+    run(*ARCHIVE, "--threads", 1)
+    verified()
+    assert Path("archive/inner", NAME).read_bytes() == Path("photos/inner", NAME).read_bytes()
+    assert restored().keys() == tree("photos").keys() and Path("back/inner", NAME).exists()
