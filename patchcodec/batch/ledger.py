@@ -10,7 +10,8 @@ from typing import BinaryIO
 from patchcodec.batch.archives import look_into, original_name
 from patchcodec.batch.listing import listing
 from patchcodec.batch.manifest import Entry, Manifest, sha256_of
-from patchcodec.batch.plan import Job, Plan
+from patchcodec.batch.plan import Plan
+from patchcodec.batch.targets import Job
 from patchcodec.batch.work import Order, Output, Product
 from patchcodec.errors import MODEL_SUFFIX, DamagedError, PatchcodecError
 from patchcodec.files import kinds, pca
@@ -49,7 +50,7 @@ class Ledger:
         return self._archives.in_cache(self._archives.real(job.target).parent) if self._is_wanted else None
 
     def _options_of(self, job: Job) -> str:
-        return "" if job.is_copy else f"{self._options} {job.suffix}"
+        return f"{self._options} {job.suffix}"
 
     def checksums(self, job: Job, source: BinaryIO, output: BinaryIO) -> tuple[str, str]:
         """Of the input and the output, if anything will record them."""
@@ -61,28 +62,28 @@ class Ledger:
     def record(
         self, job: Job, checksums: tuple[str, str], product: Product, are_options_known: bool = True
     ) -> None:
-        source, content = checksums
-        manifest, receipts, path = (
-            self._manifest(job.target),
-            self._receipts(job),
-            self._archives.real(job.target),
-        )
-        said = None if job.is_copy else [product.lossy, product.notes, product.details]
-        options = self._options_of(job) if are_options_known else ""
-        entry = Entry(
-            "", content, copy=job.is_copy, source="" if job.is_copy else source, options=options, said=said
-        )
+        (source, content), path = checksums, self._archives.real(job.target)
+        entry = Entry(path.name, content, copy=job.is_copy)
+        if not job.is_copy:
+            options = self._options_of(job) if are_options_known else ""
+            said = [product.lossy, product.notes, product.details]
+            entry = entry._replace(source=source, options=options, said=said)
+        manifest, receipts = self._manifest(job.target), self._receipts(job)
         if manifest:
-            original = job.original if self._plan.is_batch and self._plan.manifest else None
-            original = self._archives.real(original) if original else path.with_name(original_name(path))
-            name = manifest.name_of(
-                original if original.is_relative_to(manifest.folder) else path.with_name(original.name)
-            )
             public = entry if receipts is manifest else entry._replace(source="")
-            manifest.record(public._replace(file=manifest.name_of(path), original=name))
+            original = self._original_of(job, manifest)
+            manifest.record(public._replace(file=manifest.name_of(path), original=manifest.name_of(original)))
         if receipts and receipts is not manifest:
             with contextlib.suppress(OSError):
-                receipts.record(entry._replace(file=path.name))
+                receipts.record(entry)
+
+    def _original_of(self, job: Job, manifest: Manifest) -> Path:
+        """Where in the archive's folder the job's source would be restored."""
+        target = self._archives.real(job.target)
+        if not (job.original and self._plan.manifest):
+            return target.with_name(original_name(target))
+        original = self._archives.real(job.original)
+        return original if original.is_relative_to(manifest.folder) else target.with_name(original.name)
 
     def record_model(self, path: Path, model: bytes) -> None:
         if manifest := self._manifest(path):
@@ -158,27 +159,22 @@ class Ledger:
 
     def _unlisted(self, manifest: Manifest, takes_all: bool) -> Iterator[Entry]:
         """What an earlier release put into the archive, of originals that this run did not see."""
-        jobs = self._plan.jobs
-        known = {
-            self._archives.real(path) for job in jobs for path in (job.source, job.target, job.copy) if path
-        }
+        archives = self._archives
+        seen = (path for job in self._plan.jobs for path in (job.source, job.target, job.copy) if path)
+        known = set(map(archives.real, seen))
         for found in listing([os.fspath(manifest.folder)]):
-            is_new = not (
-                found.error or found.oddity or found.path in known or self._archives.listed(found.path)
-            )
-            if (
-                is_new
-                and (found.is_ours or takes_all)
-                and self._archives.covering(found.path.parent) is manifest
-            ):
-                is_copy, name = self._archives.is_copy(found), manifest.name_of(found.path)
-                has_original = self._archives.holds_original(found)
-                if has_original or found.path.suffix == MODEL_SUFFIX:
-                    original = (
-                        name if is_copy else manifest.name_of(found.path.with_name(original_name(found.path)))
+            path = found.path
+            if found.error or found.oddity or path in known or not (found.is_ours or takes_all):
+                continue
+            if archives.listed(path) or archives.covering(path.parent) is not manifest:
+                continue
+            is_copy, has_original = archives.is_copy(found), archives.holds_original(found)
+            if has_original or path.suffix == MODEL_SUFFIX:
+                original = manifest.name_of(path if is_copy else path.with_name(original_name(path)))
+                with path.open("rb") as stream:
+                    yield Entry(
+                        manifest.name_of(path), sha256_of(stream), original if has_original else "", is_copy
                     )
-                    with found.path.open("rb") as stream:
-                        yield Entry(name, sha256_of(stream), original if has_original else "", is_copy)
 
     def close(self, is_finished: bool) -> None:
         takes_all = any(job.copy for job in self._plan.jobs)

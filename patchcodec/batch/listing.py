@@ -32,6 +32,11 @@ class Found(NamedTuple):
         """Whether it looks like something that `encode` makes."""
         return self.kind == kinds.PCA or self.path.suffix in (".pca", MODEL_SUFFIX)
 
+    @property
+    def can_be_read(self) -> bool:
+        is_raw = self.kind == "TIFF" and kinds.kind_of_suffix(self.path.suffix) == kinds.RAW
+        return self.kind in kinds.READABLE and not is_raw
+
 
 def listing(inputs: Sequence[str]) -> list[Found]:
     """Each path once, and each with a place of its own. Those from several folders start with their names."""

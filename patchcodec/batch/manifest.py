@@ -17,7 +17,6 @@ from patchcodec.files.atomic import appending, write_atomic
 
 NAME = "patchcodec-manifest.txt"
 _HEADING = b"# patchcodec manifest, version 1\n"
-_LONGEST_LINE = 2**13
 
 
 class Entry(NamedTuple):
@@ -62,13 +61,15 @@ def _parsed(line: bytes) -> Entry | None:
 
 def _append(file: BinaryIO, entry: Entry) -> None:
     """What a kill left of a line is dropped. An editor may leave a whole one without its end."""
-    start = file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_LINE, 0))
-    if last := (tail := file.read()).rpartition(b"\n")[2]:
+    file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+    if file.read(1) not in (b"", b"\n"):
+        file.seek(0)
+        last = file.read().rpartition(b"\n")[2]
         if _parsed(last):
             file.write(b"\n")
         else:
-            file.truncate(start + len(tail) - len(last))
-    file.write(entry.line() if tail else _HEADING + entry.line())
+            file.truncate(file.tell() - len(last))
+    file.write(entry.line() if file.seek(0, os.SEEK_END) else _HEADING + entry.line())
 
 
 def _folders_of(name: str) -> list[str]:

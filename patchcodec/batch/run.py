@@ -10,9 +10,11 @@ from typing import BinaryIO, Literal
 from patchcodec.batch.engines import Engine
 from patchcodec.batch.ledger import Ledger, Outdated
 from patchcodec.batch.loop import Listener, attempt_all
+from patchcodec.batch.manifest import NAME
 from patchcodec.batch.models import ModelCopies, with_model
 from patchcodec.batch.outcome import Outcome
-from patchcodec.batch.plan import STANDARD, Job, Plan
+from patchcodec.batch.plan import STANDARD, Plan
+from patchcodec.batch.targets import Job
 from patchcodec.batch.work import Order, Output, Product
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.atomic import AtomicFile, emptied, is_stream, remove_scratch
@@ -143,6 +145,10 @@ class Batch:
                 raise PatchcodecError("it changed while it was being read")
             outcome = _outcome(job, size, _size(output.file), product)
             self._supply_model(job)
+            if (
+                job.target.name == NAME
+            ):  # until it is listed, this copy would pass for its folder's own manifest
+                self._ledger.record(job, checksums, product)
             outcome.notes = [*product.notes, *output.publish(force)]
         self._ledger.record(job, checksums, product)
         return outcome

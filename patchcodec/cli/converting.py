@@ -16,7 +16,8 @@ import click
 from patchcodec.batch.engines import Engine, Threads
 from patchcodec.batch.loop import Abandoned
 from patchcodec.batch.models import read_model
-from patchcodec.batch.plan import STANDARD, Naming, UsageError, plan
+from patchcodec.batch.naming import Naming
+from patchcodec.batch.plan import STANDARD, UsageError, plan
 from patchcodec.batch.run import Batch, Overwriting
 from patchcodec.batch.work import ORIGINAL, Order
 from patchcodec.cli.common import check_paths

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from patchcodec.batch.plan import Naming
+from patchcodec.batch.naming import Naming
 from patchcodec.batch.work import ORIGINAL
 from patchcodec.cli.common import one_line_errors
 from patchcodec.cli.converting import convert, format_option, path_options, quality_option, run_options

@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
+from patchcodec.batch.naming import Naming
 from patchcodec.batch.outcome import Outcome
-from patchcodec.batch.plan import USUAL_SKIPS, Naming, Plan
+from patchcodec.batch.plan import USUAL_SKIPS, Plan
 from patchcodec.files.messages import counted, printable
 
 _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"

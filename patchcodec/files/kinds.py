@@ -77,6 +77,11 @@ def kind_of_suffix(suffix: str) -> str | None:
     return _BY_SUFFIX.get(suffix.lower())
 
 
+def cannot_write(suffix: str) -> str:
+    *others, last = (SUFFIXES[kind][0] for kind in WRITABLE)
+    return f"cannot write {suffix} files; use {', '.join(others)} or {last}"
+
+
 def kind_of_file(path: Path) -> str | None:
     """What a file holds or, failing that, claims to: a damaged photo must be an error and not be skipped."""
     claimed = kind_of_suffix(path.suffix)

@@ -100,9 +100,7 @@ def stripped_file(stream: BinaryIO, kind: str) -> bytes | None:
 def _writable_kind(suffix: str) -> str:
     kind = kinds.kind_of_suffix(suffix)
     if kind is None or kind not in kinds.WRITABLE:
-        raise PatchcodecError(
-            f"cannot write {suffix} files; use .png, .tif, .jpg, .webp, .avif, .jxl or .pnm"
-        )
+        raise PatchcodecError(kinds.cannot_write(suffix))
     return kind
 
 

@@ -14,6 +14,7 @@ from fuzzing import scramble
 from sample_files import SECRET, camera_exif, photo, put, run, saved, tiff, tree, verified
 
 from patchcodec.batch.manifest import NAME, Manifest
+from patchcodec.files.atomic import AtomicFile
 
 GOLDEN = Path(__file__).parents[1] / "golden/archive"
 MANIFEST = Path("archive", NAME)
@@ -111,9 +112,10 @@ def test_update_encodes_only_what_has_changed_whatever_its_date():
     verified()
 
 
-def test_a_line_that_a_kill_cut_short_costs_nothing():
+@pytest.mark.parametrize(("end", "more"), [(-30, b""), (-30, b"long" * 5000), (9, b"")])
+def test_a_line_that_a_kill_cut_short_costs_nothing(end, more):
     run(*ARCHIVE)
-    MANIFEST.write_bytes(MANIFEST.read_bytes()[:-30])
+    MANIFEST.write_bytes(MANIFEST.read_bytes()[:end] + more)
     run(*ARCHIVE)
     assert_lists_all()
 
@@ -163,10 +165,22 @@ def test_a_damaged_one_leads_nowhere_outside_its_folder():
     verified("archive", status=1)
 
 
-def test_an_archive_among_the_originals_keeps_its_own_manifest():
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_an_archive_among_the_originals_keeps_its_own_manifest(is_killed, monkeypatch):
     """Its copy lands before the files beside it, which must not be entered into it."""
     put({"old/zebra.txt": b"stripes", "old/zebra.png": saved(photo(), "PNG")})
     run("encode", "old", "-o", "photos/inner", "--copy-rest")
+    publish = AtomicFile.publish
+
+    def until_the_copy(file, overwrite):
+        if not Path("archive/inner", NAME).exists() and file._path.name == NAME:
+            publish(file, overwrite)
+        raise OSError("killed")
+
+    with monkeypatch.context() as patch:
+        if is_killed:
+            patch.setattr(AtomicFile, "publish", until_the_copy)
+            run(*ARCHIVE, status=1)
     run(*ARCHIVE, "--threads", 1)
     verified()
     assert Path("archive/inner", NAME).read_bytes() == Path("photos/inner", NAME).read_bytes()
