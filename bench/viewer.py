@@ -90,7 +90,7 @@ def trial_rows(browser, photo):
 def stack_rows(browser, data):
     scene = mosaic(data, 1100, 1024)[..., 1]
     movie = np.stack([as_sensor(scene[:, shift : shift + 1024]) for shift in range(64)])
-    patchcodec.imwrite("movie.pca", movie, axes="TYX")
+    patchcodec.imwrite("movie.pca", movie, axes="TYX", noise_error=0.5)
     patchcodec.imwrite("exact.pca", movie, axes="TYX", lossless=True)
     for name, path in (("a lossy", "movie.pca"), ("an exact", "exact.pca")):
         with viewing(browser, path) as (page, _):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from patchcodec.defaults import DEFAULT_EFFORT
+from patchcodec.errors import check_optional
 from patchcodec.format.chunks import Buffer
 from patchcodec.format.image import Info
 from patchcodec.format.model import Model, check_model
@@ -81,34 +82,7 @@ def encode(
     Raises:
         PatchcodecError: for a wrong array or option.
     """
-    data, _ = encode_measured(
-        pixels,
-        axes=axes,
-        nodata=nodata,
-        valid=valid,
-        white=white,
-        transparent=transparent,
-        denoise=denoise,
-        metadata=metadata,
-        max_pixels=max_pixels,
-        quality=quality,
-        size=size,
-        psnr=psnr,
-        max_error=max_error,
-        noise_error=noise_error,
-        lossless=lossless,
-        effort=effort,
-        tune=tune,
-        components=components,
-        filter=filter,
-        model=model,
-        embed_model=embed_model,
-        preview=preview,
-        threads=threads,
-        progress=progress,
-        measure=False,
-    )
-    return data
+    return encode_measured(**locals(), measure=False)[0]
 
 
 def encode_measured(
@@ -127,12 +101,13 @@ def encode_measured(
 ) -> tuple[bytes, "Report"]:
     """As `encode`, with the errors that were reached. The `settings` are those of `Options`."""
     from patchcodec.encoder.default import with_default
-    from patchcodec.encoder.options import Options, checked_white
+    from patchcodec.encoder.options import Options
     from patchcodec.encoder.pipeline import write_file
 
+    check_optional("white", white, 1, whole=True)
     options, out = Options.stated(**settings, measure=measure), io.BytesIO()
     source = planes_of(pixels, axes, max_pixels).with_nodata(nodata).with_valid(valid)
-    source = source._replace(white=checked_white(white), is_transparent=transparent)
+    source = source._replace(white=white, is_transparent=transparent)
     options, _ = with_default([source], options)
     if denoise:
         from patchcodec.denoising.api import denoised
@@ -192,9 +167,3 @@ def info(data: Buffer | BinaryIO, salvage: bool = False) -> Info:
     With `salvage`, damage past the header is not refused, but listed in `gaps`.
     """
     return open_file(data, salvage).info()
-
-
-def encode_with_basis(pixels: np.ndarray, basis: np.ndarray, quality: float) -> bytes:
-    """The textbook codec on given orthonormal rows of 144, such as the DCT's, in place of the image's own."""
-    options: dict[str, Any] = {"quality": quality, "components": len(basis), "basis": basis, "threads": 1}
-    return encode_measured(pixels, measure=False, **options)[0]

@@ -17,8 +17,8 @@ from patchcodec.files import pca
 from patchcodec.files.atomic import write_atomic
 from patchcodec.files.metadata import Metadata
 from patchcodec.format import image
-from patchcodec.format.image import Box
 from patchcodec.format.model import Model, check_model
+from patchcodec.format.tiling import Box
 from patchcodec.indexing import select
 from patchcodec.limits import check_samples
 from patchcodec.reader import Decoding, StoredFile, open_file

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from patchcodec.errors import PatchcodecError
-from patchcodec.format.channels import check_shape
-from patchcodec.format.series import SAMPLE_TYPES, Series, check_axes
+from patchcodec.format.series import SAMPLE_TYPES, Series, check_axes, check_shape
 from patchcodec.limits import check_pixels
 
 CHANNEL_LETTERS = "CSE"  # tifffile's channel, sample and wavelength
@@ -65,6 +64,10 @@ class Planes(NamedTuple):
     def has_names(self) -> bool:
         """Whether its values are known to name things, so that no target may change one."""
         return self.has_palette_of_names or self.series.dtype == "bool"
+
+    def peak(self, span: float) -> float:
+        """For PSNR, given the highest sample less the lowest."""
+        return 255 if self.pixels is not None and self.series.dtype == "uint8" else self.white or span or 1
 
     def with_nodata(self, nodata: float | None) -> "Planes":
         """None leaves the value that it has."""

@@ -1,17 +1,10 @@
 """Making a picture smaller."""
 
 import itertools
-from numbers import Integral
 
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
-from patchcodec.format.channels import colour_count
-
-
-def check_fit(fit: object) -> None:
-    if fit is not None and (not isinstance(fit, Integral) or isinstance(fit, bool) or int(fit) < 1):
-        raise PatchcodecError(f"fit must be a whole number from 1 up, not {fit!r}")
+from patchcodec.format.series import colour_count
 
 
 def fitted_size(height: int, width: int, fit: int) -> tuple[int, int]:

@@ -8,10 +8,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
-from numbers import Integral
 from typing import Any, TypeVar
 
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import check_number
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -29,8 +28,7 @@ def thread_count(threads: int | None) -> int:
     """`threads`, checked; None stands for every core that this process may use."""
     if threads is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not isinstance(threads, Integral) or threads < 1:
-        raise PatchcodecError(f"threads must be a whole number from 1 up, not {threads!r}")
+    check_number("threads", threads, 1, whole=True)
     return int(threads)
 
 
@@ -56,19 +54,27 @@ def check_stopped() -> None:
 
 
 @contextlib.contextmanager
-def interrupts_held() -> Iterator[None]:
-    """Here Ctrl-C takes effect only at `check_stopped` and at the end, where nothing is half done."""
+def on_interrupt(notice: Callable[[], None]) -> Iterator[None]:
+    """Here Ctrl-C calls `notice` and raises nothing, unless the program has a handler of its own."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    pressed = threading.Event()
-    signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    signal.signal(signal.SIGINT, lambda *_: notice())
     try:
-        with stopped_by(pressed):
-            yield
+        yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Here Ctrl-C takes effect only at `check_stopped` and at the end, where nothing is half done."""
+    pressed = threading.Event()
+    try:
+        with on_interrupt(pressed.set), stopped_by(pressed):
+            yield
+    finally:
         if pressed.is_set():
             raise KeyboardInterrupt
 

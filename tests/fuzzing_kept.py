@@ -20,9 +20,9 @@ def damaged(random, scramble):
     chunks = {kind: bytes(body) for kind, body in head.chunks.items()}
     if way < 0.3:
         kind = random.choice(list(chunks))
-        return write_head(chunks | {kind: scramble(chunks[kind], random)}) + head.rest
+        return write_head(chunks | {kind: scramble(chunks[kind], random)}) + data[head.size :]
     if way < 0.45:  # with no repair, for salvage
-        return data[: -len(head.rest)] + scramble(head.rest, random)
+        return data[: head.size] + scramble(data[head.size :], random)
     parts, number = (
         [part._replace(stored=bytes(part.stored[:])) for part in file.parts],
         random.integers(len(file.parts)),

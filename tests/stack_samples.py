@@ -13,7 +13,7 @@ from codec_samples import astronaut
 import patchcodec
 from patchcodec import planes
 from patchcodec.format import stack as container
-from patchcodec.format.chunks import Reader, numbers, seal
+from patchcodec.format.chunks import Reader, head_of, numbers, seal
 
 
 def scenes(count, height, width):
@@ -88,7 +88,7 @@ def damaged_stack(random, scramble):
     data = fuzz_originals()[random.integers(len(fuzz_originals()))]
     file = container.File(data)
     if random.random() < 0.25:
-        head = container.head_of(io.BytesIO(data))
+        head = head_of(io.BytesIO(data))
         chunk = scramble(bytes(head.chunks[container.STACK]), random)
         return container.write_head({container.STACK: chunk or b"\0"}) + data[head.size :]
     series = file.header.series[0]

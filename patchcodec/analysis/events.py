@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from patchcodec.analysis.sampling import MEDIAN_OF_NORMAL, grown
+
 SIZES = (1, 2, 4, 8, 16)
-_CUT, _MEDIAN_OF_NORMAL = 3, 0.6745  # in sigmas
+_CUT = 3  # in sigmas
 
 Events = dict[int, np.ndarray]  # by plane, a mask of some spots and their surroundings
 
@@ -24,10 +26,7 @@ def square_sums(planes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 def _around(marks: np.ndarray, size: int, shape: tuple[int, ...]) -> np.ndarray:
     """The samples of the marked squares and of their neighbours."""
-    marks = np.pad(marks, 1)
-    marks = marks[:-2] | marks[1:-1] | marks[2:]
-    marks = marks[:, :-2] | marks[:, 1:-1] | marks[:, 2:]
-    return marks.repeat(size, 0).repeat(size, 1)[: shape[0], : shape[1]]
+    return grown(marks).repeat(size, 0).repeat(size, 1)[: shape[0], : shape[1]]
 
 
 def _calm_sigma(sums: np.ndarray) -> float:
@@ -65,7 +64,7 @@ def find_events(rest: np.ndarray, sigmas: float, least: float) -> Events:
                 marks = np.abs(own) > floor
                 across = sums.reshape(len(sums), -1)[:, np.flatnonzero(marks)]
                 apart = np.abs(across - _lower_median(across))
-                marks[marks] = apart[number] > sigmas * _lower_median(apart) / _MEDIAN_OF_NORMAL
+                marks[marks] = apart[number] > sigmas * _lower_median(apart) / MEDIAN_OF_NORMAL
                 if marks.any():
                     found[number] = _around(marks, size, rest.shape[1:]) | found.get(number, False)
     return found

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from patchcodec.analysis.sampling import sample_squares
+from patchcodec.analysis.sampling import MEDIAN_OF_NORMAL, sample_squares
 
 _SIDE = 4
 _SAMPLED_SQUARES = 16384
 _LEAST_SQUARES = 24  # for one level
 _SHARES = (0, 0.01, 0.04, 0.12, 0.25, 0.4, 0.55, 0.7, 0.82, 0.9, 0.95, 0.98, 0.993, 0.998, 1)
 _TIED_SQUARES = 128
-_MEDIAN_OF_NORMAL = 0.6745
 _WHITE, _WHITE_LINES = 1.3, 1.2  # noise is as strong in coarser patterns, to within this; texture is stronger
 _MOST_STREAKED = 3.0  # how much stronger noise may be along one axis; beyond that it is a pattern of stripes
 _LEAST_LIGHT = 0.3  # in sigmas, that the darkest level is taken to have
@@ -45,7 +44,7 @@ def _median(values: np.ndarray) -> Any:
 
 def _sigma_of(squares: np.ndarray) -> tuple[float, bool]:
     """The noise of some squares, and whether it is white along at least one axis."""
-    sizes = np.abs(squares.reshape(len(squares), -1) @ _PATTERNS).reshape(squares.shape) / _MEDIAN_OF_NORMAL
+    sizes = np.abs(squares.reshape(len(squares), -1) @ _PATTERNS).reshape(squares.shape) / MEDIAN_OF_NORMAL
     middle, fine = _median(sizes[:, _DEGREES == 3].ravel()), _median(sizes[:, _DEGREES > 3].ravel())
     # A regular texture is strong in a few patterns only. The weakest of several fall short by chance.
     strengths = np.sort(_median(sizes[:, _DEGREES > 1].T))
@@ -54,10 +53,10 @@ def _sigma_of(squares: np.ndarray) -> tuple[float, bool]:
     least = min(sigma, strengths[0] * (1 + 4 * chance))  # strong waves leak into all but the finest pattern
     if max(middle, fine) < _WHITE * sigma:
         # Noise may also differ from place to place, and the quiet places count.
-        powers = np.mean(np.square(sizes[:, _DEGREES > 1] * _MEDIAN_OF_NORMAL), 1)
+        powers = np.mean(np.square(sizes[:, _DEGREES > 1] * MEDIAN_OF_NORMAL), 1)
         return min(least, np.sqrt(np.sort(powers)[int(_QUIET_SHARE * len(powers))]) / _QUIET_BY_CHANCE), True
     for lines in (squares, squares.swapaxes(1, 2)):  # a scanner's noise is drawn out along its lines
-        along = _median(np.abs(lines.reshape(-1, _SIDE) @ _LINE[:, 1:]).T) / _MEDIAN_OF_NORMAL
+        along = _median(np.abs(lines.reshape(-1, _SIDE) @ _LINE[:, 1:]).T) / MEDIAN_OF_NORMAL
         if along.max() < _WHITE_LINES * along.min() and along.min() < _MOST_STREAKED * sigma:
             return along[1:].mean(), True
     return least, False

@@ -3,11 +3,11 @@
 Everything is judged on the frequencies of a sample of small cells, as those are what coding pays for.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.analysis.sampling import GOLDEN
 from patchcodec.pca.solvers import principal_axes
 
 CELL = 8
@@ -33,8 +33,7 @@ def sample_cells(planes: np.ndarray, count: int = SAMPLED_CELLS) -> np.ndarray:
     _, height, width = planes.shape
     down, across = min(CELL, height), min(CELL, width)
     cells = (height // down) * (width // across)
-    # Steps of the golden ratio fall in with no regular pattern.
-    chosen = np.sort(np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * cells) if cells > count else range(cells)
+    chosen = np.sort(np.arange(count) * GOLDEN % 1 * cells) if cells > count else range(cells)
     rows, columns = np.divmod(np.array(chosen, int), width // across)
     ys, xs = rows[:, None] * down + np.arange(down), columns[:, None] * across + np.arange(across)
     return planes[:, ys[:, :, None], xs[:, None, :]]

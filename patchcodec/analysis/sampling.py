@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
+GOLDEN = (math.sqrt(5) - 1) / 2
+MEDIAN_OF_NORMAL = 0.6745  # of its samples' sizes, in sigmas
 
 
 def spread_places(height: int, width: int, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -13,7 +14,7 @@ def spread_places(height: int, width: int, most: int) -> tuple[np.ndarray, np.nd
     if height * width <= most:
         return np.divmod(np.arange(height * width), width)
     order = np.arange(most)
-    return order * height // most, (order * _GOLDEN % 1 * width).astype(int)
+    return order * height // most, (order * GOLDEN % 1 * width).astype(int)
 
 
 def sample_squares(samples: np.ndarray, side: int, most: int) -> np.ndarray:
@@ -23,6 +24,19 @@ def sample_squares(samples: np.ndarray, side: int, most: int) -> np.ndarray:
         return np.empty((0, *samples.shape[2:], side, side), samples.dtype)
     grid = sliding_window_view(samples, (side, side), (0, 1))[::side, ::side]
     return grid[spread_places(rows, columns, most)]
+
+
+def middle_of(shape: tuple[int, ...], side: int) -> tuple[slice, slice]:
+    """The central square of a plane, or as much of it as there is."""
+    y, x = (max(length - side, 0) // 2 for length in shape[:2])
+    return slice(y, y + side), slice(x, x + side)
+
+
+def grown(marks: np.ndarray) -> np.ndarray:
+    """With the eight neighbours of each mark."""
+    marks = np.pad(marks, 1)
+    marks = marks[:-2] | marks[1:-1] | marks[2:]
+    return marks[:, :-2] | marks[:, 1:-1] | marks[:, 2:]
 
 
 def same_pixels(first: np.ndarray, second: np.ndarray) -> np.ndarray:

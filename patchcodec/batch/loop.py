@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -12,8 +12,8 @@ from typing import Protocol, TypeVar
 
 from patchcodec.batch.engines import Engine
 from patchcodec.batch.outcome import Outcome
-from patchcodec.files.messages import describe, is_closed_pipe
-from patchcodec.threads import POLL_SECONDS, Progress, check_stopped, stopped_by
+from patchcodec.files.messages import cause_in, is_closed_pipe
+from patchcodec.threads import POLL_SECONDS, Progress, check_stopped, on_interrupt, stopped_by
 
 _GRACE_SECONDS = 0.7
 
@@ -50,7 +50,12 @@ def attempt_all(
             unreported.add(future := pool.submit(_guarded, attempt, job, listener, stopped))
             future.add_done_callback(finished.put)
 
-    with _on_interrupt(lambda: finished.put(None)):
+    def interrupt() -> None:
+        """As an exception it could strike while this thread holds a lock, and others would wait for ever."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends the process at once
+        finished.put(None)
+
+    with on_interrupt(interrupt):
         try:
             start(2 * engine.width)
             while unreported:
@@ -93,28 +98,6 @@ def _guarded(
     except BaseException as error:  # whatever one file does, the others go on
         if is_closed_pipe(error):
             raise
-        return Outcome(job.source, "failed", describe(error).removeprefix(f"{job.source}: "))
+        return Outcome(job.source, "failed", cause_in(job.source, error))
     finally:
         listener.advance(1 - reported)
-
-
-@contextlib.contextmanager
-def _on_interrupt(notice: Callable[[], None]) -> Iterator[None]:
-    """Have Ctrl-C call `notice`, and a second one end the process at once.
-
-    As an exception it could strike while this thread holds a lock, and the others would wait for ever.
-    """
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-
-    def handle(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        notice()
-
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

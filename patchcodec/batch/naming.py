@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from patchcodec.batch.archives import look_into, original_name
 from patchcodec.batch.listing import Found, Places
-from patchcodec.batch.work import ORIGINAL
+from patchcodec.defaults import ORIGINAL
 from patchcodec.files import kinds
 
 DENOISED = ".denoised"

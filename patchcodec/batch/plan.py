@@ -11,7 +11,7 @@ from patchcodec.batch.manifest import Manifest
 from patchcodec.batch.naming import DENOISED, Naming
 from patchcodec.batch.outcome import Outcome
 from patchcodec.batch.targets import Job, Targets
-from patchcodec.batch.work import ORIGINAL
+from patchcodec.defaults import ORIGINAL
 from patchcodec.errors import MODEL_SUFFIX, PatchcodecError
 from patchcodec.files import kinds
 

@@ -19,9 +19,8 @@ from patchcodec.batch.work import Order, Output, Product
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.atomic import AtomicFile, emptied, is_stream, remove_scratch
 from patchcodec.files.messages import describe
+from patchcodec.format.chunks import Span, pieces_of
 from patchcodec.threads import Progress
-
-_COPY_BYTES = 2**22
 
 Overwriting = Literal["nothing", "outdated", "all"]
 Make = Callable[[BinaryIO, Output], Product]
@@ -100,7 +99,7 @@ class Batch:
 
     def _copy(self, job: Job, stream: BinaryIO, output: Output, progress: Progress) -> Product:
         size, file = _size(stream), output()
-        while piece := stream.read(_COPY_BYTES):
+        for piece in pieces_of(Span(stream)):
             file.write(piece)
             progress(stream.tell(), size)
         return Product(None, [])
@@ -145,9 +144,7 @@ class Batch:
                 raise PatchcodecError("it changed while it was being read")
             outcome = _outcome(job, size, _size(output.file), product)
             self._supply_model(job)
-            if (
-                job.target.name == NAME
-            ):  # until it is listed, this copy would pass for its folder's own manifest
+            if job.target.name == NAME:  # unlisted, this copy would pass for its folder's own manifest
                 self._ledger.record(job, checksums, product)
             outcome.notes = [*product.notes, *output.publish(force)]
         self._ledger.record(job, checksums, product)

@@ -11,7 +11,7 @@ from patchcodec.batch.archives import look_into
 from patchcodec.batch.listing import Found, Places, folded, numbered
 from patchcodec.batch.manifest import NAME, Manifest
 from patchcodec.batch.naming import DENOISED, Naming
-from patchcodec.batch.work import ORIGINAL
+from patchcodec.defaults import ORIGINAL
 from patchcodec.files import kinds
 
 _LONGEST_NAME = 255  # bytes, on most file systems

@@ -12,7 +12,7 @@ from patchcodec.batch.pairs import UNLISTED, Check
 from patchcodec.batch.recipes.verify import Comparison, compare, have_same_bytes
 from patchcodec.batch.work import Order
 from patchcodec.errors import MODEL_SUFFIX, DamagedError, MissingModelError, PatchcodecError
-from patchcodec.files.messages import describe
+from patchcodec.files.messages import cause_in
 from patchcodec.reader import open_file
 from patchcodec.threads import Progress
 
@@ -42,7 +42,7 @@ class Verifier:
         except MissingModelError as error:
             outcome.status, outcome.reason = "missing model", f"it needs {error.model_id}{MODEL_SUFFIX}"
         except (PatchcodecError, OSError) as error:
-            outcome.reason = describe(error).removeprefix(f"{check.source}: ")
+            outcome.reason = cause_in(check.source, error)
             outcome.status = "damaged" if isinstance(error, DamagedError) else "failed"
             outcome.details = _extent(check.source)
         return outcome

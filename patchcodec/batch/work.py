@@ -13,7 +13,6 @@ from patchcodec.limits import check_pixels
 from patchcodec.threads import Progress
 
 PIXELS_IN_WORK = Budget(50_000_000)  # for the whole process: four photos of 12 MP, or one larger
-ORIGINAL = "original"  # in place of a target's suffix: the format of the picture's source
 
 Output = Callable[[], BinaryIO]  # gives the output file, empty, to write, seek and read
 

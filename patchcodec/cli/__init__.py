@@ -4,19 +4,8 @@ from importlib import import_module
 
 import click
 
-COMMANDS = (
-    "encode",
-    "decode",
-    "denoise",
-    "view",
-    "info",
-    "verify",
-    "train",
-    "report",
-    "bench",
-    "eigen",
-    "axes",
-)
+_EVERYDAY = ("encode", "decode", "denoise", "view", "info", "verify")
+COMMANDS = (*_EVERYDAY, "train", "report", "bench", "eigen", "axes")
 
 
 class _Commands(click.Group):

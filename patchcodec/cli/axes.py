@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from patchcodec.cli.common import one_line_errors
+from patchcodec.cli.common import check_free, going_on, one_line_errors
+from patchcodec.cli.options import PATH, force_option, inputs_argument
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.atomic import write_atomic
-from patchcodec.files.messages import describe, printable
+from patchcodec.files.messages import printable
 
 if TYPE_CHECKING:
     import numpy as np
 
-PATH = click.Path(path_type=Path)
 COLUMNS = ("file", "object", "area", "x", "y", "major", "minor", "angle", "round")
 
 
 @click.command("axes")
-@click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
+@inputs_argument(kind=PATH)
 @click.option(
     "-o", "--output", type=PATH, help="Write a .csv table, or draw the axes into this picture or folder."
 )
@@ -36,7 +36,7 @@ COLUMNS = ("file", "object", "area", "x", "y", "major", "minor", "angle", "round
     "--threshold", type=click.FloatRange(min=0), help="Objects differ from the background by more than this."
 )
 @click.option("--min-area", type=click.IntRange(min=1), default=1, help="Leave out objects of fewer pixels.")
-@click.option("--force", is_flag=True, help="Overwrite the output.")
+@force_option
 @one_line_errors
 def command(
     inputs: tuple[Path, ...],
@@ -61,30 +61,23 @@ def command(
     table = output if output and output.suffix.lower() == ".csv" else None
     masks = named_images(inputs, outside=output) if several else {printable(inputs[0].name): inputs[0]}
     drawings = {name: output / f"{name}.png" if several else output for name in masks if output and not table}
-    for path in [table, *drawings.values()]:
-        if path and path.exists() and not force:
-            raise PatchcodecError(f"{path} exists; use --force to overwrite it")
-    rows, failed = [], False
+    check_free(force, table, *drawings.values())
+    rows, failed = [], list[Path]()
     for name, path in masks.items():
-        try:
+        with going_on(path, failed):
             mask = read_pixels(path)
-            objects = _objects(path, mask, **finding)
-        except (PatchcodecError, OSError) as error:
-            click.echo(f"Error: {printable(describe(error))}", err=True)
-            failed = True
-            continue
-        shapes = [shape for shape in measure_shapes(objects) if shape.area >= min_area]
-        if drawings:
-            from patchcodec.reports.drawings import draw_axes, picture_kind
+            found = measure_shapes(_objects(path, mask, **finding))
+            shapes = [shape for shape in found if shape.area >= min_area]
+            if drawings:
+                from patchcodec.reports.drawings import draw_axes, picture_kind
 
-            drawn = draw_axes(mask, shapes, picture_kind(drawings[name].suffix))
-            write_atomic(drawings[name], drawn, overwrite=force)
-        if not shapes:
-            _remark(path, "no objects")
-        for facts in map(asdict, shapes):
-            rows.append(
-                {"file": name, "object": facts.pop("number"), **facts, "round": facts["angle"] is None}
-            )
+                drawn = draw_axes(mask, shapes, picture_kind(drawings[name].suffix))
+                write_atomic(drawings[name], drawn, overwrite=force)
+            if not shapes:
+                _remark(path, "no objects")
+            for facts in map(asdict, shapes):
+                number, is_round = facts.pop("number"), facts["angle"] is None
+                rows.append({"file": name, "object": number, **facts, "round": is_round})
     if table:
         write_atomic(table, to_csv(rows, COLUMNS), overwrite=force)
     if as_json:

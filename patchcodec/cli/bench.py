@@ -1,18 +1,21 @@
 """`patchcodec bench`."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.several import Several
+from patchcodec.cli.options import (
+    PATH,
+    Several,
+    inputs_argument,
+    together,
+)
 from patchcodec.files.messages import printable
 
-PATH = click.Path(path_type=Path)
-SHARED_OPTIONS = (
-    click.argument("inputs", type=PATH, nargs=-1, required=True),
+shared_options = together(
+    inputs_argument(kind=PATH),
     click.option("-o", "--output", type=PATH, required=True, help="The folder to write."),
     click.option(
         "--metrics",
@@ -26,13 +29,8 @@ SHARED_OPTIONS = (
     click.option("--fresh", is_flag=True, help="Measure again what an earlier run in this folder measured."),
     click.option("--force", is_flag=True, help="Write into a folder that holds other files."),
     click.option("--quiet", is_flag=True, help="Show no progress."),
+    one_line_errors,
 )
-
-
-def shared_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(SHARED_OPTIONS):
-        function = option(function)
-    return one_line_errors(function)
 
 
 def _run(benchmark: Callable[..., dict[str, Any]], quiet: bool, **options: Any) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from patchcodec.batch.naming import Naming
-from patchcodec.batch.work import ORIGINAL
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.converting import convert, format_option, path_options, quality_option, run_options
+from patchcodec.cli.converting import convert
+from patchcodec.cli.options import format_option, path_options, quality_option, run_options
+from patchcodec.defaults import ORIGINAL
 
 
 def _region(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, ...] | None:

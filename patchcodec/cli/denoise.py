@@ -6,9 +6,10 @@ import click
 
 from patchcodec.batch.naming import Naming
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.converting import (
+from patchcodec.cli.converting import convert
+from patchcodec.cli.options import (
     FiniteRange,
-    convert,
+    components_option,
     effort_option,
     format_option,
     nodata_option,
@@ -38,9 +39,7 @@ from patchcodec.cli.converting import (
 )
 @nodata_option
 @effort_option
-@click.option(
-    "--components", metavar="K", type=click.IntRange(1, 144), help="Textbook PCA with K components."
-)
+@components_option
 @run_options
 @one_line_errors
 def command(suffix: str | None, **options: Any) -> None:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import click
 
-from patchcodec.cli.common import one_line_errors
-from patchcodec.errors import PatchcodecError
+from patchcodec.cli.common import check_free, going_on, one_line_errors
+from patchcodec.cli.options import PATH, force_option, inputs_argument
 from patchcodec.files.atomic import write_atomic
-from patchcodec.files.messages import describe, printable
+from patchcodec.files.messages import printable
 
-PATH = click.Path(path_type=Path)
 LINE_WIDTH = 100
 
 
@@ -64,7 +63,7 @@ def command() -> None:
 @method_option
 @components_option
 @click.option("--draw", type=PATH, help="Draw the mean, the eigenimages and a picture rebuilt from them.")
-@click.option("--force", is_flag=True, help="Overwrite the outputs.")
+@force_option
 @one_line_errors
 def fit(
     folder: Path, output: Path, method: str, components: float | None, draw: Path | None, force: bool
@@ -73,9 +72,7 @@ def fit(
     from patchcodec.files.classifier_file import EigenClassifier
     from patchcodec.reports.common.samples import read_labelled
 
-    for path in (output, draw):
-        if path and path.exists() and not force:
-            raise PatchcodecError(f"{path} exists; use --force to overwrite it")
+    check_free(force, output, draw)
     if draw and draw.resolve() == output.resolve():
         raise click.UsageError("the model and the drawing need different names")
     images, labels, _ = read_labelled(folder)
@@ -91,7 +88,7 @@ def fit(
 
 @command.command()
 @click.argument("model", type=PATH)
-@click.argument("inputs", type=PATH, nargs=-1, required=True)
+@inputs_argument(kind=PATH)
 @click.option(
     "--reject",
     type=click.FloatRange(min=0),
@@ -106,19 +103,15 @@ def classify(model: Path, inputs: tuple[Path, ...], reject: float, as_json: bool
     from patchcodec.pca.eigenimages import check_size
     from patchcodec.reports.common.samples import named_images, read_pixels
 
-    classifier, failed = EigenClassifier.load(model), False
+    classifier, failed = EigenClassifier.load(model), list[Path]()
     for path in named_images(inputs).values():
-        try:
+        with going_on(path, failed):
             pixels = read_pixels(path)
             check_size(path, pixels.shape, classifier.shape)
             (match,) = classifier.classify([pixels], reject)
-        except (PatchcodecError, OSError) as error:
-            click.echo(f"Error: {printable(describe(error))}", err=True)
-            failed = True
-            continue
-        label = "(stranger)" if match.label is None else printable(match.label)
-        line = f"{printable(path)}\t{label}\t{match.distance:.2f}"
-        click.echo(json.dumps({"file": str(path), **match._asdict()}) if as_json else line)
+            label = "(stranger)" if match.label is None else printable(match.label)
+            line = f"{printable(path)}\t{label}\t{match.distance:.2f}"
+            click.echo(json.dumps({"file": str(path), **match._asdict()}) if as_json else line)
     if failed:
         raise SystemExit(1)
 

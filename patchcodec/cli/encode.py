@@ -7,9 +7,10 @@ import click
 
 from patchcodec.batch.naming import Naming
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.converting import (
+from patchcodec.cli.converting import convert
+from patchcodec.cli.options import (
     FiniteRange,
-    convert,
+    components_option,
     effort_option,
     nodata_option,
     path_options,
@@ -60,9 +61,7 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
 @click.option("--denoise", is_flag=True, help="Remove noise first, and spend no bits on it.")
 @effort_option
 @click.option("--tune", type=click.Choice(["visual", "psnr"]), help="What to make best.  [default: visual]")
-@click.option(
-    "--components", metavar="K", type=click.IntRange(1, 144), help="Textbook PCA with K components."
-)
+@components_option
 @click.option(
     "--filter",
     metavar="0..3",

@@ -12,10 +12,14 @@ from typing import Any, BinaryIO
 import click
 
 from patchcodec.cli.common import check_paths, one_line_errors
+from patchcodec.cli.options import (
+    inputs_argument,
+    json_option,
+)
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds, pca
 from patchcodec.files.atomic import is_stream
-from patchcodec.files.messages import counted, describe, gaps_in_words, printable
+from patchcodec.files.messages import cause_in, counted, gaps_in_words, printable
 from patchcodec.format.provenance import provenance_of
 
 _CHANNELS = {1: "grey", 2: "grey and alpha", 3: "RGB", 4: "RGB and alpha"}
@@ -24,8 +28,8 @@ Facts = dict[str, Any]
 
 
 @click.command("info")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False))
-@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file.")
+@inputs_argument()
+@json_option
 @one_line_errors
 def command(inputs: tuple[str, ...], as_json: bool) -> None:
     """Show what .pca files hold, without decoding them.
@@ -42,7 +46,7 @@ def command(inputs: tuple[str, ...], as_json: bool) -> None:
             with _opened(path) as stream:
                 facts = {"input": str(path)} | _facts(stream, path)
         except (PatchcodecError, OSError) as error:
-            facts = {"input": str(path), "damage": describe(error).removeprefix(f"{path}: ")}
+            facts = {"input": str(path), "damage": cause_in(path, error)}
         if as_json or "width" in facts:
             for line in [json.dumps(facts)] if as_json else [_line(facts)] if is_list else _lines(facts):
                 click.echo(printable(line))

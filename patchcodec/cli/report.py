@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.several import Several
+from patchcodec.cli.options import PATH, Several
 from patchcodec.files.messages import printable
 
 
 @click.command("report")
-@click.argument("image", type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="The folder to write.")
+@click.argument("image", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The folder to write.")
 @click.option(
     "-k",
     "--k",

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from patchcodec.cli.common import one_line_errors
+from patchcodec.cli.common import going_on, one_line_errors
+from patchcodec.cli.options import force_option, inputs_argument, threads_option
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.messages import describe, printable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,20 +25,15 @@ def _read_some(paths: list[Path], failed: list[Path]) -> Iterator["np.ndarray"]:
 
     samples = 0
     for path in paths[:MOST_FILES]:
-        try:
-            pixels = checked_picture(read_image(path).pixels)
-        except (PatchcodecError, OSError) as error:
-            failed.append(path)
-            click.echo(printable(f"Error: {path}: {describe(error).removeprefix(f'{path}: ')}"), err=True)
-            continue
-        yield pixels
-        samples += pixels.size
+        with going_on(path, failed):
+            yield (pixels := checked_picture(read_image(path).pixels))
+            samples += pixels.size
         if samples > MOST_SAMPLES:
             return
 
 
 @click.command("train")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@inputs_argument()
 @click.option(
     "-o",
     "--output",
@@ -48,8 +43,8 @@ def _read_some(paths: list[Path], failed: list[Path]) -> Iterator["np.ndarray"]:
     help="The model file to write.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the random choices.")
-@click.option("--threads", metavar="N", type=click.IntRange(1), help="[default: all cores]")
-@click.option("--force", is_flag=True, help="Overwrite MODEL.")
+@threads_option
+@force_option
 @click.option("--quiet", is_flag=True, help="Show no progress.")
 @one_line_errors
 def command(

@@ -13,12 +13,8 @@ from patchcodec.batch.models import read_model
 from patchcodec.batch.outcome import Outcome
 from patchcodec.batch.pairs import UNLISTED, Pairs, pair
 from patchcodec.cli.common import check_paths, one_line_errors
-from patchcodec.cli.converting import (
-    ending_on_interrupt,
-    json_option,
-    max_pixels_option,
-    threads_option,
-)
+from patchcodec.cli.converting import ending_on_interrupt
+from patchcodec.cli.options import TYPED_PATH, json_option, max_pixels_option, threads_option
 from patchcodec.cli.progress import Console, Worst, errors_in_words
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import counted
@@ -33,12 +29,12 @@ _FAULTS = {
 
 
 @click.command("verify")
-@click.argument("archives", metavar="ARCHIVE...", nargs=-1, required=True, type=click.Path(readable=False))
+@click.argument("archives", metavar="ARCHIVE...", nargs=-1, required=True, type=TYPED_PATH)
 @click.option(
     "--against",
     metavar="ORIGINALS",
     multiple=True,
-    type=click.Path(readable=False),
+    type=TYPED_PATH,
     help="The folder or file that was encoded. Repeat it if there were several.",
 )
 @click.option("--model", metavar="FILE", help="The pictures' model, if it does not lie beside them.")

@@ -7,10 +7,11 @@ import webbrowser
 import click
 
 from patchcodec.cli.common import check_paths, one_line_errors
+from patchcodec.cli.options import inputs_argument
 
 
 @click.command("view")
-@click.argument("inputs", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
+@inputs_argument("PATH...")
 @click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="[default: any free one]")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @one_line_errors

@@ -18,8 +18,8 @@ from patchcodec.denoising.planes import FARTHEST, to_planes
 from patchcodec.denoising.settings import Denoised, Settings
 from patchcodec.denoising.survey import survey
 from patchcodec.errors import PatchcodecError
-from patchcodec.format.channels import colour_count
 from patchcodec.format.decoder.values import SITES
+from patchcodec.format.series import colour_count
 
 NOTICEABLE = 0.15  # of sigma; where the network finds less, the reading was of texture
 ROUNDING = 0.5  # counts; whole numbers cannot lose noise as weak as this

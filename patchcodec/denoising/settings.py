@@ -1,14 +1,12 @@
 """The options of `denoise`, and its result."""
 
-import math
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 
 from patchcodec.denoising.network import efforts
 from patchcodec.denoising.noise import Noise
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import PatchcodecError, check_number, check_optional
 from patchcodec.threads import Progress, thread_count
 
 MAX_STRENGTH = 4
@@ -56,18 +54,10 @@ def checked_settings(
     progress: Progress | None = None,
     repair: bool | None = None,
 ) -> Settings:
-    if sigma is not None and not (isinstance(sigma, Real) and 0 <= float(sigma) < math.inf):
-        raise PatchcodecError(f"sigma must be a finite number from 0 up, not {sigma!r}")
-    if not (isinstance(strength, Real) and 0 <= float(strength) <= MAX_STRENGTH):
-        raise PatchcodecError(f"strength must be from 0 to {MAX_STRENGTH}, not {strength!r}")
-    if not (isinstance(effort, Integral) and int(effort) in efforts.EFFORTS):
-        raise PatchcodecError(f"effort must be a whole number from 1 to 9, not {effort!r}")
-    if components is not None and not (
-        isinstance(components, Integral) and 1 <= int(components) <= MAX_COMPONENTS
-    ):
-        raise PatchcodecError(
-            f"components must be a whole number from 1 to {MAX_COMPONENTS}, not {components!r}"
-        )
+    check_optional("sigma", sigma, 0)
+    check_number("strength", strength, 0, MAX_STRENGTH)
+    check_number("effort", effort, 1, 9, whole=True)
+    check_optional("components", components, 1, MAX_COMPONENTS, whole=True)
     if repair not in (None, False, True):
         raise PatchcodecError(f"repair must be True, False or None, not {repair!r}")
     stated = None if sigma is None else float(sigma)

@@ -8,7 +8,7 @@ import numpy as np
 from patchcodec.analysis.sampling import spread_places
 from patchcodec.defaults import DEFAULT_QUALITY
 from patchcodec.encoder.options import Options
-from patchcodec.format.channels import colour_count
+from patchcodec.format.series import colour_count
 from patchcodec.planes import Planes
 
 ORDINARY = "it is an ordinary 8-bit picture"

@@ -7,8 +7,8 @@ import numpy as np
 from patchcodec.analysis.validity import either, hidden_samples
 from patchcodec.encoder.options import Options
 from patchcodec.errors import PatchcodecError
-from patchcodec.format.channels import colour_count
 from patchcodec.format.image import MAX_FILLS, Fills
+from patchcodec.format.series import colour_count
 from patchcodec.planes import Planes
 
 

@@ -10,13 +10,13 @@ from patchcodec.encoder.report import Report
 from patchcodec.encoder.source import Draft, Source
 from patchcodec.format.decoder.tiles import decode_tiles
 from patchcodec.format.decoder.values import to_quarters
-from patchcodec.format.image import Box, File
+from patchcodec.format.image import File
 from patchcodec.threads import run_jobs
 
 
 def decoded_pixels(draft: Draft, tiles: Sequence[int], options: Options) -> np.ndarray:
     known = {number: tile.planes for number, tile in enumerate(draft.tiles) if tile.planes}
-    whole = Box(0, 0, draft.header.width, draft.header.height)
+    whole = draft.header.tiling.whole
     return decode_tiles(File(draft.to_bytes()), whole, tiles, options.model, options.threads, known=known)
 
 
@@ -27,12 +27,12 @@ def measure_errors(source: Source, draft: Draft) -> Report:
         pixels = decoded_pixels(draft, unknown, options)
 
         def compare(number: int) -> None:
-            colour = pixels[header.box(number).slices][..., : header.colours]
+            colour = pixels[header.tiling.box(number).slices][..., : header.colours]
             errors[number] = source.tiles[number].errors(to_quarters(colour) if header.is_mosaic else colour)
 
         run_jobs(compare, unknown, options.threads)
     total, bound = combined(filter(None, errors)), 0 if draft.is_exact else header.max_error
     if not total.worst:
         return Report(max_error=bound)
-    peak = 255 if header.depth == 8 else source.planes.white or source.values.widest
+    peak = source.planes.peak(source.values.widest if header.depth > 8 else 0)
     return Report(total.psnr(peak), total.worst, bound)

@@ -1,15 +1,13 @@
 """The encoder's options, checked."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
 from patchcodec.defaults import DEFAULT_EFFORT
-from patchcodec.errors import PatchcodecError
+from patchcodec.errors import PatchcodecError, check_number, check_optional
 from patchcodec.format.layout import FILTER_CHOICES
 from patchcodec.format.model import Model, check_model
 from patchcodec.threads import Progress, thread_count
@@ -24,20 +22,6 @@ def check_one_target(spell: Callable[[str], str] = str, /, **options: object) ->
     given = [name for name in TARGETS if options.get(name) is not None and options[name] is not False]
     if len(given) > 1:
         raise PatchcodecError(f"give only one of {' and '.join(map(spell, given))}")
-
-
-def _check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
-    is_number = isinstance(value, kind) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high and value != math.inf):
-        span = f"from {low} up" if high == math.inf else f"from {low} to {high}"
-        noun = "a whole number" if kind is Integral else "a number"
-        raise PatchcodecError(f"{name} must be {noun} {span}, not {value!r}")
-
-
-def checked_white(white: int | None) -> int | None:
-    if white is not None:
-        _check_number("white", white, Integral, 1, math.inf)
-    return white
 
 
 @dataclass(frozen=True)
@@ -78,20 +62,14 @@ class Options:
         return any(getattr(self, name, None) is not None for name in TARGETS)
 
     def __post_init__(self) -> None:
-        ranges: dict[str, tuple[type, float, float]] = {
-            "quality": (Real, 0, 100),
-            "size": (Integral, 1, math.inf),
-            "psnr": (Real, 0, math.inf),
-            "max_error": (Real, 0, math.inf),
-            "noise_error": (Real, 0, math.inf),
-            "components": (Integral, 1, MAX_COMPONENTS),
-            "filter": (Integral, 0, FILTER_CHOICES - 1),
-        }
-        given = [name for name in ranges if getattr(self, name) is not None]
-        for name in given:
-            _check_number(name, getattr(self, name), *ranges[name])
+        check_optional("quality", self.quality, 0, 100)
+        check_optional("size", self.size, 1, whole=True)
+        for name in ("psnr", "max_error", "noise_error"):
+            check_optional(name, getattr(self, name), 0)
+        check_optional("components", self.components, 1, MAX_COMPONENTS, whole=True)
+        check_optional("filter", self.filter, 0, FILTER_CHOICES - 1, whole=True)
+        check_number("effort", self.effort, 1, 9, whole=True)
         check_one_target(**vars(self))
-        _check_number("effort", self.effort, Integral, 1, 9)
         if self.tune not in TUNE_NAMES:
             raise PatchcodecError(f"tune must be 'visual' or 'psnr', not {self.tune!r}")
         check_model(self.model)

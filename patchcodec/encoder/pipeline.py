@@ -8,7 +8,7 @@ from patchcodec.encoder.fills import TooManyFills
 from patchcodec.encoder.images import encode_image
 from patchcodec.encoder.options import Options
 from patchcodec.encoder.report import Report
-from patchcodec.format.channels import colour_count
+from patchcodec.format.series import colour_count
 from patchcodec.planes import Planes
 
 

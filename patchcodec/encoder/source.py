@@ -1,6 +1,5 @@
 """An image on its way into a file: its pixels, its header and its tiles."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -8,26 +7,21 @@ import numpy as np
 
 from patchcodec.analysis.drawn import is_drawn
 from patchcodec.analysis.mosaic import is_mosaic
+from patchcodec.analysis.sampling import middle_of
 from patchcodec.encoder import stored
 from patchcodec.encoder.fills import find_masks
 from patchcodec.encoder.options import Options
 from patchcodec.encoder.scales import Values
 from patchcodec.encoder.tile_source import REPETITIVE, CodedTile, TileSource
 from patchcodec.format import image as container
-from patchcodec.format.channels import colour_count
 from patchcodec.format.decoder.values import to_quarters
 from patchcodec.format.image import Header
 from patchcodec.format.metadata import pack_metadata
+from patchcodec.format.series import colour_count
 from patchcodec.planes import Planes
 from patchcodec.threads import cached_property, run_jobs
 
 TILE_SIZE = 768
-
-
-def middle_of(pixels: np.ndarray, side: int) -> tuple[slice, slice]:
-    """The central square, or as much of it as there is."""
-    y, x = (max(length - side, 0) // 2 for length in pixels.shape[:2])
-    return slice(y, y + side), slice(x, x + side)
 
 
 def _tile_size(pixels: np.ndarray, drawn: bool) -> int:
@@ -35,7 +29,7 @@ def _tile_size(pixels: np.ndarray, drawn: bool) -> int:
     large = 2 * TILE_SIZE
     if max(pixels.shape[:2]) <= TILE_SIZE:
         return TILE_SIZE
-    middle = pixels[middle_of(pixels, large)]
+    middle = pixels[middle_of(pixels.shape, large)]
     return large if drawn or stored.rough_size(middle) < REPETITIVE * middle.nbytes else TILE_SIZE
 
 
@@ -78,9 +72,8 @@ class Source:
         whole = TileSource(self.pixels, self.masks, self.header, options.effort)
         arrange = to_quarters if self.header.is_mosaic else np.asarray
         self.colour = whole.colour
-        self.tiles = [
-            whole.cut(self.header.box(n).slices, arrange) for n in range(math.prod(self.header.grid))
-        ]
+        tiling = self.header.tiling
+        self.tiles = [whole.cut(tiling.box(tile).slices, arrange) for tile in tiling.tiles]
 
     @cached_property
     def values(self) -> Values:
@@ -90,13 +83,13 @@ class Source:
         """The file in which `code` gives each tile's colour."""
 
         def with_alpha(tile: TileSource) -> CodedTile:
-            coded = code(tile) if tile.samples() else tile.exactly()
-            return coded._replace(layers=coded.layers._replace(alpha=tile.alpha()))
+            coded = code(tile) if tile.samples else tile.exact
+            return coded._replace(layers=coded.layers._replace(alpha=tile.alpha))
 
         return Draft(header, run_jobs(with_alpha, self.tiles, self.options.threads, self.options.progress))
 
     def exactly(self) -> Draft:
-        return self.draft(self.header, TileSource.exactly)
+        return self.draft(self.header, lambda tile: tile.exact)
 
     def exactly_within(self, size: float, size_of: Callable[[Draft], int]) -> Draft | None:
         """The exact file, if it takes at most so many bytes. It is not tried where that is hopeless."""

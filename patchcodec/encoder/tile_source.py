@@ -1,7 +1,7 @@
 """A tile on its way into a file: its picture, its exact form, its corrections and its errors."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from patchcodec.format.decoder.patches.filter_input import Decoded
 from patchcodec.format.decoder.stored import corrected
 from patchcodec.format.decoder.values import off_nodata
 from patchcodec.format.image import Header, Layers
+from patchcodec.threads import cached_property
 
 REPETITIVE = 0.03  # of its bytes: what a quick compressor leaves of text or a pattern
 PROMISING = 3.0  # exact storage is tried where a quick compressor needs under so many times the bytes
-
-Result = TypeVar("Result")
 
 
 class CodedTile(NamedTuple):
@@ -28,24 +27,13 @@ class CodedTile(NamedTuple):
     planes: Decoded | None = None  # as the filter will find them, to save reading them again
 
 
-def _remembered(method: Callable[["TileSource"], Result]) -> Callable[["TileSource"], Result]:
-    """Before Python 3.12, `cached_property` would make all tiles wait for one lock."""
-
-    def recall(tile: "TileSource") -> Result:
-        if method not in tile.memory:
-            tile.memory[method] = method(tile)
-        return tile.memory[method]
-
-    return recall
-
-
 class TileSource:
     """A tile's pixels, and what is worth keeping between attempts to meet a target."""
 
     def __init__(self, pixels: np.ndarray, masks: Masks, header: Header, effort: int) -> None:
         self.pixels, self.masks, self.header, self.effort = pixels, masks, header, effort
         self.colour = pixels[..., : header.colours]
-        self.hidden, self.memory = masks.hidden, dict[object, Any]()
+        self.hidden = masks.hidden
 
     def cut(
         self, part: tuple[slice, slice], arrange: Callable[[np.ndarray], np.ndarray] = np.asarray
@@ -59,18 +47,18 @@ class TileSource:
         """The colour, with what is not picture made as cheap as can be."""
         return self.colour if self.hidden is None else fill_smoothly(self.colour, self.hidden)
 
-    @_remembered
+    @cached_property
     def samples(self) -> int:
         """How many are picture."""
         if self.hidden is None:
             return self.colour.size
         return int(np.count_nonzero(~self.hidden)) * (self.colour.size // self.hidden.size)
 
-    @_remembered
+    @cached_property
     def alpha(self) -> bytes:
         return stored.store_smallest(self.pixels[..., self.header.colours :], self.effort)
 
-    @_remembered
+    @cached_property
     def rough_size(self) -> float:
         return stored.rough_size(self._visible())
 
@@ -85,14 +73,14 @@ class TileSource:
             invisible, self.colour[np.unravel_index(invisible.argmax(), invisible.shape)[:2]], self.colour
         )
 
-    @_remembered
-    def exactly(self) -> CodedTile:
+    @cached_property
+    def exact(self) -> CodedTile:
         visible = self._visible()
         is_exact = visible is self.colour or np.array_equal(visible, self.colour)
         layers = Layers(stored=stored.store_smallest(visible, self.effort), exact=is_exact)
-        return CodedTile(layers, Distortion(samples=self.samples()))
+        return CodedTile(layers, Distortion(samples=self.samples))
 
-    @_remembered
+    @cached_property
     def mask(self) -> bytes:
         if self.masks.filled is None or not self.header.fills:
             return b""
@@ -102,7 +90,7 @@ class TileSource:
 
     def least_hope(self) -> float:
         """A size below which the exact form is not worth trying."""
-        return 0 if self.rough_size() < REPETITIVE * self.colour.nbytes else self.rough_size() / PROMISING
+        return 0 if self.rough_size < REPETITIVE * self.colour.nbytes else self.rough_size / PROMISING
 
     def errors(self, decoded: np.ndarray) -> Distortion:
         if self.header.nodata is not None:
@@ -117,9 +105,9 @@ class TileSource:
         errors = self.errors(corrected(base, samples, step))
         correction = stored.store_correction(samples, self.effort, base is not None)
         is_exact = not errors.worst and self.masks.invisible is None
-        return CodedTile(Layers(layer, correction, step, exact=is_exact, mask=self.mask()), errors)
+        return CodedTile(Layers(layer, correction, step, exact=is_exact, mask=self.mask), errors)
 
     def or_exact(self, coded: CodedTile, overhead: int) -> CodedTile:
         """The exact tile, if that is no larger than `coded` and the `overhead` that it brings."""
         size = coded.layers.size + overhead
-        return self.exactly() if self.least_hope() < size and self.exactly().layers.size <= size else coded
+        return self.exact if self.least_hope() < size and self.exact.layers.size <= size else coded

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.analysis.sampling import middle_of
 from patchcodec.defaults import DEFAULT_EFFORT
 from patchcodec.encoder.colour import measure_colour, to_planes
 from patchcodec.encoder.rate_control import QUALITY_PER_OCTAVE
@@ -23,7 +24,7 @@ from patchcodec.encoder.search.tuning import (
     with_channels_alike,
 )
 from patchcodec.encoder.search.writing import write_layer
-from patchcodec.encoder.source import Draft, Source, middle_of
+from patchcodec.encoder.source import Draft, Source
 from patchcodec.encoder.tile_source import CodedTile, TileSource
 from patchcodec.format.decoder.colour import to_pixels
 from patchcodec.format.decoder.patches.layer import as_decoded
@@ -101,7 +102,7 @@ class Encoder:
 
     def _patches_alone(self, plan: _Plan, tile: TileSource) -> CodedTile:
         searched, planes = self._search(plan, tile.picture())
-        layers = Layers(write_layer(plan.model, plan.patches, searched, planes), mask=tile.mask())
+        layers = Layers(write_layer(plan.model, plan.patches, searched, planes), mask=tile.mask)
         if not self.options.measure:
             return CodedTile(layers)
         errors = None if plan.patches.filter else tile.errors(self._pixels(searched, tile.colour))
@@ -158,8 +159,8 @@ class Encoder:
 
     def _best_plan(self, step: int) -> _Plan | None:
         """How fine the patches under a correction should be, if any, varies: try a few on a piece."""
-        busiest = max(self.source.tiles, key=lambda tile: tile.rough_size())
-        piece = busiest.cut(middle_of(busiest.colour, TRIAL_SIZE))
+        busiest = max(self.source.tiles, key=lambda tile: tile.rough_size)
+        piece = busiest.cut(middle_of(busiest.colour.shape, TRIAL_SIZE))
         if self.header.depth > 8:
             piece.effort = min(piece.effort, _TRIAL_EFFORT)
         is_loose = step > _LOOSE * (self.source.values.widest if self.header.depth > 8 else 256)
@@ -181,7 +182,7 @@ class Encoder:
             coded = self._bounded(plan, step, tile)
             if coded.errors and coded.errors.worst > max_error:  # a sample had to move off the no-data value
                 coded = self._bounded(plan, step - 2, tile)
-            if plan and not self.textbook and tile.rough_size() < 2 * coded.layers.size:
+            if plan and not self.textbook and tile.rough_size < 2 * coded.layers.size:
                 plain = self._bounded(None, coded.layers.stored_step, tile)
                 if plain.errors and plain.errors.worst <= max_error and plain.layers.size < coded.layers.size:
                     coded = plain

@@ -20,7 +20,7 @@ if sys.platform != "win32":
 # A scratch file is named after a checksum of its target, whose own name may be as long as a name can be.
 _SCRATCH = re.compile(r"\.patchcodec-([0-9a-f]{8})-[0-9a-f]{12}\.part")
 _MOST_IN_MEMORY = 2**26
-_OWN_SCRATCH: set[Path] = set()  # that of this process's open drafts
+_OWN_SCRATCH: set[Path] = set()  # that of this process's unfinished files
 
 
 def _mark(target: Path) -> str:
@@ -181,14 +181,14 @@ def _publish_new(scratch: Path, target: Path) -> None:
 def write_atomic(
     path: str | os.PathLike[str], data: bytes, *, overwrite: bool = True, like: os.stat_result | None = None
 ) -> None:
-    """Write `data` to `path` through a `AtomicFile`, or straight into a device or a pipe."""
+    """Write `data` to `path` through an `AtomicFile`, or straight into a device or a pipe."""
     if is_stream(Path(path)):
         Path(path).write_bytes(data)
         return
-    with AtomicFile(path, like) as draft:
+    with AtomicFile(path, like) as file:
         try:
-            draft.open().write(data)
-            draft.publish(overwrite)
+            file.open().write(data)
+            file.publish(overwrite)
         except OSError as error:
             raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
 

@@ -29,6 +29,11 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, PatchcodecError | OSError) else f"{type(error).__name__}: {error}"
 
 
+def cause_in(path: object, error: BaseException) -> str:
+    """The same, for a line that names the file already."""
+    return describe(error).removeprefix(f"{path}: ")
+
+
 def missing_extra(purpose: str, extra: str) -> MissingExtraError:
     return MissingExtraError(f"{purpose} needs an extra: pip install 'patchcodec[{extra}]'")
 

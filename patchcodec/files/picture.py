@@ -9,7 +9,7 @@ import numpy as np
 
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.metadata import Metadata
-from patchcodec.limits import check_metadata_size
+from patchcodec.limits import check_metadata_size, check_pixels
 
 # A reader calls this with width and height before it allocates. It may refuse, or wait for memory.
 Admit = Callable[[int, int], None]
@@ -78,6 +78,10 @@ def several_pictures(what: str) -> SeveralPictures:
 
 def raw_file() -> RawFile:
     return RawFile("this is a camera RAW (or DNG) file; develop it to TIFF or PNG first, and keep it")
+
+
+def up_to(max_pixels: int | None) -> Admit:
+    return lambda width, height: check_pixels(width, height, max_pixels)
 
 
 def check_sides(sides: Sequence[int], kind: str, longest: int) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import formats, kinds, samples
 from patchcodec.files.metadata import Metadata, tidy
-from patchcodec.files.picture import Admit, Picture, raw_file
-from patchcodec.limits import check_metadata_size, check_pixels
+from patchcodec.files.picture import Admit, Picture, raw_file, up_to
+from patchcodec.limits import check_metadata_size
 
 
 def read_image(path: str | os.PathLike[str], max_pixels: int | None = None) -> Picture:
@@ -22,9 +22,7 @@ def read_image(path: str | os.PathLike[str], max_pixels: int | None = None) -> P
     """
     with io.BytesIO(sys.stdin.buffer.read()) if os.fspath(path) == "-" else Path(path).open("rb") as stream:
         try:
-            return read_stream(
-                stream, lambda width, height: check_pixels(width, height, max_pixels), Path(path).suffix
-            )
+            return read_stream(stream, up_to(max_pixels), Path(path).suffix)
         except PatchcodecError as error:
             raise type(error)(f"{path}: {error}") from error
 
@@ -39,7 +37,7 @@ def read_stream(stream: BinaryIO, admit: Admit, suffix: str = "") -> Picture:
 def metadata_in(stream: BinaryIO, max_pixels: int | None = None) -> Metadata:
     """What `read_stream` would give. A JPEG's pixels are not decoded for it."""
     if readable_kind(stream, "") != "JPEG":
-        return read_stream(stream, lambda width, height: check_pixels(width, height, max_pixels)).metadata
+        return read_stream(stream, up_to(max_pixels)).metadata
     with formats.reading("JPEG"):
         return _upright(formats.module_for("JPEG").outline(stream)).metadata
 

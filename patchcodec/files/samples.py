@@ -6,7 +6,7 @@ import imagecodecs
 import numpy as np
 
 from patchcodec.files.picture import Picture
-from patchcodec.format.channels import colour_count
+from patchcodec.format.series import colour_count
 
 if TYPE_CHECKING:
     from PIL import Image

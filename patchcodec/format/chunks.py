@@ -1,14 +1,16 @@
 """What every kind of file shares: a checksummed header of typed chunks, then checksummed parts."""
 
+import copy
 import io
 import os
 import threading
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.limits import MAX_METADATA_BYTES, MAX_MODEL_BYTES
+from patchcodec.threads import check_stopped
 
 MAGIC = b"\x89PCA"
 VERSION = 1
@@ -16,6 +18,7 @@ CHECKSUM_BYTES = 4
 KEPT, STACK = b"OZ"  # the chunks that make a file a kept source or a stack, and not an image
 CUT_SHORT = "the file is cut short"
 _SKIPPABLE = 0x20  # the bit that makes a letter small
+_PIECE_BYTES = 2**22
 _LONGEST_START = len(MAGIC) + 1 + 7  # up to the end of the header's length
 _LONGEST_HEADER = 2 * (MAX_METADATA_BYTES + MAX_MODEL_BYTES)
 
@@ -38,7 +41,13 @@ def sized(data: bytes) -> bytes:
 
 
 def checksum(data: bytes | memoryview, seed: int = 0) -> bytes:
-    return zlib.crc32(data, seed).to_bytes(CHECKSUM_BYTES, "little")
+    return checksum_of_all([data], seed)
+
+
+def checksum_of_all(pieces: Iterable[Buffer], value: int = 0) -> bytes:
+    for piece in pieces:
+        value = zlib.crc32(piece, value)
+    return value.to_bytes(CHECKSUM_BYTES, "little")
 
 
 class Reader:
@@ -84,16 +93,19 @@ class Head(NamedTuple):
     """A file whose header has passed its checksum."""
 
     chunks: dict[int, memoryview]
-    rest: memoryview  # what follows the header
-    size: int  # of the whole file
+    size: int  # up to the end of that checksum
+
+
+def _bytes_of(data: Buffer) -> memoryview:
+    view = memoryview(data)
+    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(bytes(view))
 
 
 def read_head(data: Buffer) -> Head:
     """Nothing is copied, so `data` may be a mapped file of any size."""
     if not isinstance(data, Buffer):
         raise PatchcodecError(f"expected the bytes of a patchcodec file, not {type(data).__name__}")
-    view = memoryview(data)
-    reader = Reader(view.cast("B") if view.c_contiguous and view.nbytes else bytes(view), CUT_SHORT)
+    reader = Reader(_bytes_of(data), CUT_SHORT)
     if reader.data[: len(MAGIC)] != MAGIC[: len(reader.data)] or not reader:
         raise DamagedError("not a patchcodec file")
     if (version := reader.take(len(MAGIC) + 1)[-1]) != VERSION:
@@ -109,7 +121,7 @@ def read_head(data: Buffer) -> Head:
         if kind in chunks:
             raise DamagedError(f"the header is not valid: chunk {chr(kind)!a} comes twice")
         chunks[kind] = body.sized()
-    return Head(chunks, reader.data[reader.at :], len(reader.data))
+    return Head(chunks, reader.at)
 
 
 def head_of(stream: BinaryIO) -> Head:
@@ -126,25 +138,35 @@ def head_of(stream: BinaryIO) -> Head:
 
 
 class Span:
-    """A stream from some place on, which is sliced like bytes, from any thread."""
+    """A stretch of a file or of its bytes, which is read only as it is sliced, from any thread."""
 
-    def __init__(self, stream: BinaryIO, start: int = 0) -> None:
-        self._stream, self._start, self._lock = stream, start, threading.Lock()
-        self._length = stream.seek(0, os.SEEK_END) - start
+    def __init__(self, data: Buffer | BinaryIO) -> None:
+        self._data = whole = _bytes_of(data) if isinstance(data, Buffer) else data
+        self._places = range(len(whole) if isinstance(whole, memoryview) else whole.seek(0, os.SEEK_END))
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._places)
 
     def __getitem__(self, part: slice) -> memoryview:
-        start, stop, _ = part.indices(self._length)
+        places = self._places[part]
+        if isinstance(self._data, memoryview):
+            return self._data[places.start : places.stop]
         with self._lock:
-            self._stream.seek(self._start + start)
-            return memoryview(self._stream.read(stop - start))
+            self._data.seek(places.start)
+            return memoryview(self._data.read(len(places)))
+
+    def within(self, start: int, stop: int | None = None) -> "Span":
+        inner = copy.copy(self)
+        inner._places = self._places[start:stop]
+        return inner
 
 
-def body_in(data: Buffer | BinaryIO, head: Head) -> memoryview | Span:
-    """What follows the header."""
-    return head.rest if isinstance(data, Buffer) else Span(data, head.size)
+def pieces_of(data: bytes | Span) -> Iterator[Buffer]:
+    """For what need not be in memory whole."""
+    for at in range(0, len(data), _PIECE_BYTES):
+        check_stopped()
+        yield data[at : at + _PIECE_BYTES]
 
 
 def head_in(data: Buffer | BinaryIO) -> Head:
@@ -159,7 +181,7 @@ def check_known(head: Head, known: bytes) -> None:
             raise PatchcodecError(f"this file needs chunk {chr(kind)!a}, from a newer patchcodec: upgrade it")
 
 
-def seal(part: bytes, number: int) -> bytes:
+def seal(part: bytes, number: int = 0) -> bytes:
     """A part with its checksum. Its `number` goes into that, so that parts cannot change places."""
     return part + checksum(part, number)
 

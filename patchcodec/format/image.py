@@ -8,14 +8,13 @@ from typing import BinaryIO, NamedTuple
 
 from patchcodec.errors import DamagedError
 from patchcodec.format import layout
-from patchcodec.format.channels import colour_count
 from patchcodec.format.chunks import (
     CHECKSUM_BYTES,
     CUT_SHORT,
     VERSION,
     Buffer,
     Reader,
-    body_in,
+    Span,
     check_known,
     head_in,
     is_sound,
@@ -24,6 +23,8 @@ from patchcodec.format.chunks import (
     write_head,
 )
 from patchcodec.format.metadata import unpack_metadata
+from patchcodec.format.series import colour_count
+from patchcodec.format.tiling import Box, Tiling
 
 MODEL_ID_BYTES = 6
 MAX_SIDE = 2**31 - 1
@@ -78,29 +79,6 @@ class Patches(NamedTuple):
     filter: int
 
 
-class Box(NamedTuple):
-    x: int
-    y: int
-    width: int
-    height: int
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
-
-    def overlap(self, other: "Box") -> "Box":
-        x, y = max(self.x, other.x), max(self.y, other.y)
-        right, bottom = (
-            min(self.x + self.width, other.x + other.width),
-            min(self.y + self.height, other.y + other.height),
-        )
-        return Box(x, y, right - x, bottom - y)
-
-    def within(self, outer: "Box") -> "Box":
-        """Counted from the corner of `outer`."""
-        return self._replace(x=self.x - outer.x, y=self.y - outer.y)
-
-
 @dataclass(frozen=True)
 class Header:
     width: int
@@ -127,13 +105,8 @@ class Header:
         return colour_count(self.channels)
 
     @property
-    def grid(self) -> tuple[int, int]:
-        """Rows and columns of tiles."""
-        return -(-self.height // self.tile_size), -(-self.width // self.tile_size)
-
-    def box(self, tile: int) -> Box:
-        y, x = (place * self.tile_size for place in divmod(tile, self.grid[1]))
-        return Box(x, y, min(self.tile_size, self.width - x), min(self.tile_size, self.height - y))
+    def tiling(self) -> Tiling:
+        return Tiling(self.width, self.height, self.tile_size)
 
 
 class Layers(NamedTuple):
@@ -304,11 +277,10 @@ class File:
         if _IMAGE not in head.chunks or _TILES not in head.chunks:
             raise DamagedError("the header is not valid: it lacks the image's size or its tiles")
         chunks = {kind: Reader(body) for kind, body in head.chunks.items()}
-        self._tiles = body_in(data, head)
-        self.header, self.size = _read_header(chunks), head.size - len(head.rest) + len(self._tiles)
+        self._tiles = Span(data).within(head.size)
+        self.header, self.size = _read_header(chunks), head.size + len(self._tiles)
         self.preview = head.chunks.get(PREVIEW)
-        rows, columns = self.header.grid
-        self.entries = [_read_entry(chunks[_TILES], self.header) for _ in range(rows * columns)]
+        self.entries = [_read_entry(chunks[_TILES], self.header) for _ in self.header.tiling.tiles]
         lengths = (sum(entry[:_LAYERS]) + CHECKSUM_BYTES for entry in self.entries)
         self._starts = list(itertools.accumulate(lengths, initial=0))
         self._faults: dict[int, str] = {}
@@ -359,5 +331,5 @@ def info(file: File) -> Info:
         metadata=unpack_metadata(header.metadata),
         nodata=header.nodata,
         has_preview=file.preview is not None,
-        gaps=tuple(header.box(tile) for tile in range(tiles) if file.fault(tile)),
+        gaps=tuple(header.tiling.box(tile) for tile in range(tiles) if file.fault(tile)),
     )

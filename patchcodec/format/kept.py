@@ -3,7 +3,7 @@
 import io
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import imagecodecs
@@ -16,20 +16,19 @@ from patchcodec.format.chunks import (
     Buffer,
     Reader,
     Span,
-    body_in,
     check_known,
+    checksum_of_all,
     head_in,
     numbers,
+    pieces_of,
     write_head,
 )
 from patchcodec.format.image import MAX_SIDE, PREVIEW
-from patchcodec.threads import check_stopped
 
 PLAIN, DEFLATED, TRANSCODED = range(3)
 JPEG_START = b"\xff\xd8"
 LONGEST_PACKED = 2**28  # of a part that is not plain, once unpacked
 _MOST_PARTS = 3
-_PIECE_BYTES = 2**22
 _SIXTEEN_BITS = 4  # a flag above the number of channels, less one
 _STACK_FORM = 8
 _UNREADABLE = "the file is damaged: its source cannot be unpacked"
@@ -53,21 +52,7 @@ class Shape(NamedTuple):
         return not self.channels
 
 
-class _Window:
-    """A stretch of a file, which is read only as it is sliced."""
-
-    def __init__(self, whole: memoryview | Span, start: int, length: int) -> None:
-        self._whole, self._start, self._length = whole, start, max(min(length, len(whole) - start), 0)
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, part: slice) -> memoryview:
-        start, stop, _ = part.indices(self._length)
-        return self._whole[self._start + start : self._start + max(stop, start)]
-
-
-Stored = bytes | Span | _Window
+Stored = bytes | Span
 
 
 class _Stream(io.RawIOBase):
@@ -124,12 +109,6 @@ def transcoded(jpeg: bytes, threads: int) -> Part | None:
         return None
 
 
-def _pieces(stored: Stored) -> Iterator[Buffer]:
-    for at in range(0, len(stored), _PIECE_BYTES):
-        check_stopped()
-        yield stored[at : at + _PIECE_BYTES]
-
-
 def _head(shape: Shape, parts: Sequence[Part], extras: Mapping[int, bytes]) -> bytes:
     form = _STACK_FORM if shape.is_stack else shape.channels - 1 + _SIXTEEN_BITS * (shape.depth == 16)
     fields = [shape.width, shape.height, form, len(parts)]
@@ -149,7 +128,7 @@ def write(shape: Shape, parts: Sequence[Part], extras: Mapping[int, bytes], out:
     out.write(_head(shape, parts, extras))
     for number, part in enumerate(parts):
         value = number
-        for piece in _pieces(part.stored):
+        for piece in pieces_of(part.stored):
             out.write(piece)
             value = zlib.crc32(piece, value)
         out.write(value.to_bytes(CHECKSUM_BYTES, "little"))
@@ -168,15 +147,15 @@ class File:
     def __init__(self, data: Buffer | BinaryIO) -> None:
         head = head_in(data)
         check_known(head, bytes([KEPT]))
-        chunk, self._body = Reader(head.chunks[KEPT]), body_in(data, head)
+        chunk, self._body = Reader(head.chunks[KEPT]), Span(data).within(head.size)
         self.shape, self.preview = read_shape(chunk), head.chunks.get(PREVIEW)
-        self.size = head.size - len(head.rest) + len(self._body)
+        self.size = head.size + len(self._body)
         self.parts: list[Part] = []
         self._ends = [0]  # of each part with its checksum
         for _ in range(chunk.number("count of parts", 1, _MOST_PARTS)):
             method, size = chunk.number("method", PLAIN, TRANSCODED), chunk.number("length", 1)
             length = size if method == PLAIN else chunk.number("length", 1, LONGEST_PACKED)
-            self.parts.append(Part(method, _Window(self._body, self._ends[-1], size), length))
+            self.parts.append(Part(method, self._body.within(self._ends[-1], self._ends[-1] + size), length))
             self._ends.append(self._ends[-1] + size + CHECKSUM_BYTES)
         self._fault: str | None = None
         self._source: bytes | None = None
@@ -193,10 +172,8 @@ class File:
         return self._fault
 
     def _is_sound(self, number: int) -> bool:
-        value, end = number, self._ends[number + 1]
-        for piece in _pieces(self.parts[number].stored):
-            value = zlib.crc32(piece, value)
-        return self._body[end - CHECKSUM_BYTES : end] == value.to_bytes(CHECKSUM_BYTES, "little")
+        end, pieces = self._ends[number + 1], pieces_of(self.parts[number].stored)
+        return self._body[end - CHECKSUM_BYTES : end] == checksum_of_all(pieces, number)
 
     def check_whole(self) -> None:
         if fault := self.fault():

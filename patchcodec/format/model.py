@@ -5,7 +5,6 @@ import hashlib
 import json
 import math
 import struct
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +13,7 @@ import imagecodecs
 import numpy as np
 
 from patchcodec.errors import MODEL_SUFFIX, DamagedError, MissingModelError, PatchcodecError
+from patchcodec.format.chunks import CHECKSUM_BYTES, seal
 from patchcodec.format.image import MODEL_ID_BYTES as ID_BYTES
 from patchcodec.format.shapes import Arrays, check_decoder_arrays, check_search_arrays
 from patchcodec.limits import MAX_MODEL_BYTES
@@ -23,7 +23,6 @@ MAGIC = b"\x89PCM"
 VERSION = 1
 _NO_BASE = bytes(ID_BYTES)
 _HEAD = struct.Struct(f"<4sB{ID_BYTES}sI")  # magic, version, base, length of the decoder's part
-_CHECKSUM_BYTES = 4
 _SEARCH_ONLY = "search."  # arrays that only the encoder reads; they do not enter the model's id
 
 # The id and name of every model that a release has shipped. Stored images name them, so none may ever leave.
@@ -42,7 +41,7 @@ class Model:
             raise DamagedError("not a patchcodec model file")
         if len(data) > len(MAGIC) and data[len(MAGIC)] != VERSION:
             raise PatchcodecError(f"this model has format version {data[len(MAGIC)]}: upgrade patchcodec")
-        if len(data) < _HEAD.size + _CHECKSUM_BYTES or data != _sealed(data[:-_CHECKSUM_BYTES]):
+        if len(data) < _HEAD.size + CHECKSUM_BYTES or data != seal(data[:-CHECKSUM_BYTES]):
             raise DamagedError("the model file is damaged or cut short")
         _, _, base_id, length = _HEAD.unpack_from(data)
         self._data, self._decoder_end = data, _HEAD.size + length
@@ -55,7 +54,7 @@ class Model:
     @cached_property
     def search_arrays(self) -> Arrays:
         """The arrays that guide the encoder."""
-        part = self._data[self._decoder_end : -_CHECKSUM_BYTES]
+        part = self._data[self._decoder_end : -CHECKSUM_BYTES]
         if not part:
             raise PatchcodecError("this model can only decode")
         arrays = _unpack(part, self._base.search_arrays if self._base else {})
@@ -75,14 +74,14 @@ class Model:
         decoder = {name: array for name, array in arrays.items() if name not in search}
         part = _pack(decoder, base.arrays if base else {}, level)
         head = _HEAD.pack(MAGIC, VERSION, bytes.fromhex(base.id) if base else _NO_BASE, len(part))
-        return cls(_sealed(head + part + _pack(search, base.search_arrays if base else {}, level)))
+        return cls(seal(head + part + _pack(search, base.search_arrays if base else {}, level)))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         return cls(bytes(data))
 
     def to_bytes(self, decoder_only: bool = False) -> bytes:
-        return _sealed(self._data[: self._decoder_end]) if decoder_only else self._data
+        return seal(self._data[: self._decoder_end]) if decoder_only else self._data
 
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any]]:
         return type(self), (self._data,)
@@ -149,10 +148,6 @@ def shipped_model(model_id: str) -> Model:
     if model_id not in SHIPPED:
         raise MissingModelError(model_id)
     return _Shipped(model_id)
-
-
-def _sealed(body: bytes) -> bytes:
-    return body + zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _inherited(base: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""The shape of one array of a stack. Needs neither NumPy nor numba."""
+"""The shape of a picture, or of one array of a stack. Needs neither NumPy nor numba."""
 
 import math
 from dataclasses import dataclass
 
 from patchcodec.errors import PatchcodecError
+from patchcodec.format.tiling import Tiling
 
 SAMPLE_TYPES = {
     "bool": 1,
@@ -11,6 +12,16 @@ SAMPLE_TYPES = {
     **{f"float{8 * size}": size for size in (2, 4, 8)},
 }  # NumPy's names, with their bytes. A file holds a type's place in this list.
 MAX_AXES = 32
+
+
+def colour_count(channels: int) -> int:
+    """How many of an image's channels are not alpha."""
+    return 1 if channels < 3 else 3
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (2, 3) or 0 in shape or shape[2:] > (4,):
+        raise PatchcodecError(f"pixels must have the shape (H, W) or (H, W, 1..4), not {shape}")
 
 
 def check_axes(axes: object, dimensions: int) -> None:
@@ -55,8 +66,12 @@ class Series:
         return -(-self.planes // self.group)
 
     @property
+    def tiling(self) -> Tiling:
+        return Tiling(self.width, self.height, self.tile_size)
+
+    @property
     def tiles(self) -> int:
-        return -(-self.height // self.tile_size) * -(-self.width // self.tile_size)
+        return len(self.tiling.tiles)
 
     @property
     def is_picture(self) -> bool:

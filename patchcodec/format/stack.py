@@ -1,7 +1,6 @@
 """A stack file: series of planes, cut into blocks that decode on their own. Needs neither NumPy nor numba."""
 
 import array
-import io
 import itertools
 import math
 import struct
@@ -19,24 +18,18 @@ from patchcodec.format.chunks import (
     Reader,
     Span,
     check_known,
-    head_of,
+    head_in,
     is_sound,
     numbers,
     sized,
     write_head,
 )
-from patchcodec.format.image import MAX_SIDE, Box, Info
+from patchcodec.format.image import MAX_SIDE, Info
 from patchcodec.format.metadata import unpack_metadata
 from patchcodec.format.series import SAMPLE_TYPES, Series, check_axes
 
 _MODEL, _METADATA = b"Md"
 MAX_GROUP, MAX_BLOCK_SAMPLES = 1024, 2**25
-
-
-def tile_box(series: Series, tile: int) -> Box:
-    size = series.tile_size
-    y, x = (place * size for place in divmod(tile, -(-series.width // size)))
-    return Box(x, y, min(size, series.width - x), min(size, series.height - y))
 
 
 class Header(NamedTuple):
@@ -97,7 +90,7 @@ def _read_series(chunk: Reader) -> Series:
     group, tile_size = chunk.number("group", 1, MAX_GROUP), chunk.number("tile size", 1)
     nodata = struct.unpack("<d", chunk.take(8))[0] if chunk.number("no-data flag", 0, 1) else None
     series = Series(shape, axes, dtype, group, tile_size, nodata)
-    if series.group * math.prod(tile_box(series, 0)[2:]) > MAX_BLOCK_SAMPLES:
+    if series.group * math.prod(series.tiling.box(0)[2:]) > MAX_BLOCK_SAMPLES:
         raise DamagedError("the header is not valid: its blocks are too large")
     return series
 
@@ -106,8 +99,7 @@ class File:
     """A stack whose header has been checked. Each block is read and checked when it is asked for."""
 
     def __init__(self, data: Buffer | BinaryIO, salvage: bool = False) -> None:
-        stream, self._salvage = io.BytesIO(data) if isinstance(data, Buffer) else data, salvage
-        head, self._bytes = head_of(stream), Span(stream, 0)
+        head, self._bytes, self._salvage = head_in(data), Span(data), salvage
         check_known(head, bytes([STACK, _MODEL]))
         if STACK not in head.chunks:
             raise PatchcodecError("this file is not a stack")
@@ -141,7 +133,7 @@ class File:
 
     def gaps(self) -> tuple[Gap, ...]:
         return tuple(
-            Gap(*tile_box(one, tile), place, one.planes_of(group).start, len(one.planes_of(group)))
+            Gap(*one.tiling.box(tile), place, one.planes_of(group).start, len(one.planes_of(group)))
             for place, one in enumerate(self.header.series)
             for group, tile in itertools.product(range(one.groups), range(one.tiles))
             if self.block(place, group, tile) is None

@@ -7,10 +7,11 @@ import numpy as np
 from patchcodec.files.metadata import Metadata
 from patchcodec.format import image
 from patchcodec.format.chunks import Buffer, Head
-from patchcodec.format.decoder.tiles import decode_tiles, tiles_near
-from patchcodec.format.image import Box, Info
+from patchcodec.format.decoder.tiles import decode_tiles
+from patchcodec.format.image import Info
 from patchcodec.format.metadata import unpack_metadata
 from patchcodec.format.provenance import provenance_of
+from patchcodec.format.tiling import Box
 from patchcodec.reader.preview import rough
 from patchcodec.reader.stored import Decoding, StoredFile, picture_series
 
@@ -39,7 +40,7 @@ class StoredImage(StoredFile):
 
     def read(self, place: int, planes: range, box: Box, decoding: Decoding) -> np.ndarray:
         file, header = self._file, self._file.header
-        tiles = tiles_near(header, box, 0)
+        tiles = header.tiling.near(box)
         gaps = set(filter(file.fault, tiles)) if self._salvage else set()
         sound = [tile for tile in tiles if tile not in gaps]
         pixels = decode_tiles(file, box, sound, decoding.model, decoding.threads, decoding.progress)
@@ -47,6 +48,6 @@ class StoredImage(StoredFile):
             shape = header.height, header.width, header.channels
             filling = rough(file.preview, shape, header.depth, box, header.nodata)
             for gap in gaps:
-                part = header.box(gap).overlap(box).within(box).slices
+                part = header.tiling.box(gap).overlap(box).within(box).slices
                 pixels[part] = filling[part]
         return np.moveaxis(pixels, 2, 0)[planes.start : planes.stop]

@@ -14,14 +14,15 @@ from patchcodec.files.dataset import Dataset, read_dataset
 from patchcodec.files.kept import shape_of
 from patchcodec.files.messages import MissingExtraError
 from patchcodec.files.metadata import Metadata, segments
-from patchcodec.files.picture import Picture
+from patchcodec.files.picture import Picture, up_to
 from patchcodec.files.read import metadata_in
 from patchcodec.format import kept as container
 from patchcodec.format import stack
 from patchcodec.format.chunks import VERSION, Buffer, Head
-from patchcodec.format.image import Box, Info
+from patchcodec.format.image import Info
 from patchcodec.format.metadata import pack_metadata
 from patchcodec.format.provenance import provenance_of
+from patchcodec.format.tiling import Box
 from patchcodec.limits import MAX_PIXELS, check_pixels
 from patchcodec.reader.preview import rough
 from patchcodec.reader.stored import Decoding, StoredFile, blank_of, picture_series
@@ -89,10 +90,7 @@ class KeptStack(Kept, SourceStack):
     def __init__(self, file: container.File, salvage: bool, max_pixels: int | None) -> None:
         self.kept, self.salvage = file, salvage
         self.check()
-
-        def admit(width: int, height: int) -> None:
-            check_pixels(width, height, max_pixels)
-
+        admit = up_to(max_pixels)
         try:
             dataset = read_dataset(file.source(), admit, max_pixels)
             if dataset.picture and not shape_of(dataset).is_stack:

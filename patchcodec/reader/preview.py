@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from patchcodec.format.channels import colour_count
 from patchcodec.format.chunks import Buffer
 from patchcodec.format.decoder.tiles import decode_tiles
-from patchcodec.format.image import Box, File
+from patchcodec.format.image import File
+from patchcodec.format.series import colour_count
+from patchcodec.format.tiling import Box
 from patchcodec.limits import check_pixels
 from patchcodec.resizing import fitted_size, resized
 
@@ -21,7 +22,7 @@ def _preview(chunk: Buffer | None, channels: int, depth: int) -> File | None:
 def _whole(preview: File) -> np.ndarray:
     header = preview.header
     check_pixels(header.width, header.height, MAX_PREVIEW_PIXELS)
-    return decode_tiles(preview, Box(0, 0, header.width, header.height), range(len(preview.entries)), None, 1)
+    return decode_tiles(preview, header.tiling.whole, header.tiling.tiles, None, 1)
 
 
 def from_preview(

@@ -3,19 +3,31 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from patchcodec.errors import PatchcodecError
-from patchcodec.format.decoder.tiles import checked_region
+from patchcodec.errors import PatchcodecError, check_optional
 from patchcodec.format.series import Series
 from patchcodec.format.tiff import LOOKS
+from patchcodec.format.tiling import Box
 from patchcodec.limits import check_pixels, check_samples
 from patchcodec.planes import Planes, assembled, planes_of, reader_in_order, series_for
 from patchcodec.reader.preview import from_preview
 from patchcodec.reader.stored import Decoding, StoredFile, is_place
-from patchcodec.resizing import check_fit, fit_within, fitted_size
+from patchcodec.resizing import fit_within, fitted_size
+
+
+def checked_region(region: Sequence[int] | None, width: int, height: int) -> Box:
+    if region is None:
+        return Box(0, 0, width, height)
+    if np.shape(region) != (4,) or not all(isinstance(number, Integral) for number in region):
+        raise PatchcodecError(f"region must be four whole numbers (x, y, width, height), not {region!r}")
+    box = Box(*map(int, region))
+    if not (0 <= box.x < box.x + box.width <= width and 0 <= box.y < box.y + box.height <= height):
+        raise PatchcodecError(f"region {tuple(box)} does not lie within the {width}x{height} image")
+    return box
 
 
 class Selection:
@@ -30,7 +42,7 @@ class Selection:
         fit: int | None = None,
         max_pixels: int | None = None,
     ) -> None:
-        check_fit(fit)
+        check_optional("fit", fit, 1, whole=True)
         self.file, self.place, self.fit, self._max_pixels = file, place, fit, max_pixels
         self._stored = stored = file.series[place]
         self.box = checked_region(region, stored.width, stored.height)

@@ -13,10 +13,11 @@ from patchcodec.format import stack
 from patchcodec.format.block import Layer, unpack_block
 from patchcodec.format.chunks import Buffer, Head
 from patchcodec.format.decoder.block import load_layer, render
-from patchcodec.format.image import Box, Info
+from patchcodec.format.image import Info
 from patchcodec.format.metadata import unpack_metadata
 from patchcodec.format.model import embedded_model
 from patchcodec.format.provenance import provenance_of
+from patchcodec.format.tiling import Box
 from patchcodec.reader.stored import Decoding, StoredFile, blank_of
 from patchcodec.threads import run_jobs, thread_count, threads_for_each
 
@@ -64,16 +65,14 @@ class StoredStack(StoredFile):
         group = series.planes_of(number := planes.start // series.group)
         wanted = range(planes.start - group.start, planes.stop - group.start)
         load = _load_for_later if decoding.will_read_on and planes != group else load_layer
-        size, across = series.tile_size, -(-series.width // series.tile_size)
-        rows, columns = (range(span.start // size, (span.stop - 1) // size + 1) for span in box.slices)
-        tiles = [row * across + column for row in rows for column in columns]
+        tiles = series.tiling.near(box)
         samples = np.empty((len(planes), box.height, box.width), series.dtype)
         # Blocks of few planes are decoded side by side, and the layers of others are.
         abreast = min(threads_for_each(decoding.threads, len(group)), len(tiles))
         threads = thread_count(decoding.threads) // abreast
 
         def decode_tile(tile: int) -> None:
-            own = stack.tile_box(series, tile)
+            own = series.tiling.box(tile)
             shared = own.overlap(box)
             out = samples[:, *shared.within(box).slices]
             if (data := self._file.block(place, number, tile)) is None:

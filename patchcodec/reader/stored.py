@@ -11,10 +11,11 @@ from patchcodec.files import origin
 from patchcodec.files.metadata import Metadata
 from patchcodec.files.picture import Picture
 from patchcodec.format.chunks import Buffer
-from patchcodec.format.image import Box, Info
+from patchcodec.format.image import Info
 from patchcodec.format.model import Model
 from patchcodec.format.provenance import Provenance
 from patchcodec.format.series import Series
+from patchcodec.format.tiling import Box
 from patchcodec.threads import Progress
 
 if TYPE_CHECKING:

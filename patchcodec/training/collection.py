@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from patchcodec.api import decode, encode
 from patchcodec.defaults import DEFAULT_QUALITY
@@ -17,13 +16,13 @@ from patchcodec.encoder.search.nodes import Breadth
 from patchcodec.encoder.search.tuning import TUNES, tune_for
 from patchcodec.errors import PatchcodecError
 from patchcodec.files.model_file import Model as ModelFile
-from patchcodec.format.channels import colour_count
 from patchcodec.format.image import Colour
 from patchcodec.format.layout import SIZES
 from patchcodec.format.model import Model, default_model
+from patchcodec.format.series import colour_count
 from patchcodec.format.shapes import filter_layers
 from patchcodec.planes import checked_picture
-from patchcodec.threads import Progress, run_jobs, thread_count
+from patchcodec.threads import Progress, one_blas_thread, run_jobs, thread_count
 from patchcodec.training.classes import RunningClasses
 from patchcodec.training.filter_examples import filter_example
 from patchcodec.training.filter_tuning import tune_filter
@@ -190,7 +189,7 @@ def adapt(
         (aside if index % HELD_ASIDE == 1 else learnt).offer(pixels[..., : colour_count(pixels.shape[2])])
     if not aside.images:
         raise PatchcodecError("training needs at least two images: one to learn from, and one to test on")
-    with threadpool_limits(1):
+    with one_blas_thread():
         model = _adapt(learnt.pieces(), random, threads, progress)
     (old_sizes, old_errors), (sizes, errors) = (
         _curve(aside.pieces(), m, threads) for m in (default_model(), model)

@@ -63,5 +63,5 @@ def draw_exercises(photos: Sequence[np.ndarray], count: int, random: np.random.G
             crop = crop[..., random.integers(3), None]
         if random.random() < NOISY_SHARE:
             crop = _noisy(crop, random)
-        exercises.append(Exercise(crop, random.triangular(-8, 42, 108), _tune(random)))
+        exercises.append(Exercise.of(crop, random.triangular(-8, 42, 108), _tune(random)))
     return exercises

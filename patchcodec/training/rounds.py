@@ -29,16 +29,17 @@ class Exercise(NamedTuple):
     pixels: np.ndarray
     quality: float
     tune: Tune
-    colour: Colour | None = None  # that of the whole picture, where the piece alone would mislead
+    colour: Colour  # of the whole picture, where the piece alone would mislead
 
-    def _colour(self) -> Colour:
-        return self.colour or measure_colour(self.pixels, chroma_weight=self.tune.chroma_weight)
+    @classmethod
+    def of(cls, pixels: np.ndarray, quality: float, tune: Tune) -> "Exercise":
+        return cls(pixels, quality, tune, measure_colour(pixels, chroma_weight=tune.chroma_weight))
 
     def planes(self) -> np.ndarray:
-        return to_planes(self.pixels, self._colour())
+        return to_planes(self.pixels, self.colour)
 
     def steps(self) -> Steps:
-        return steps_for(self.quality, self.tune, self._colour())
+        return steps_for(self.quality, self.tune, self.colour)
 
     def search(self, model: Model, breadth: Breadth) -> tuple[np.ndarray, Tile]:
         source, (height, width, _) = self.planes(), self.pixels.shape

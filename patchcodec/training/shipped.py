@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 import numpy as np
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 from patchcodec.files.model_file import Model
+from patchcodec.threads import one_blas_thread
 from patchcodec.training.exercises import draw_exercises
 from patchcodec.training.parameters import to_arrays
 from patchcodec.training.photos import train_photo_model
@@ -54,9 +54,8 @@ def main(
     """Train the codec's model on a FOLDER of 8-bit photos of at least 288x288."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("patchcodec").setLevel(logging.INFO)
-    threadpool_limits(1)
     photos = _read_photos(folder)
-    with ThreadPoolExecutor(1) as beside:
+    with one_blas_thread(), ThreadPoolExecutor(1) as beside:
         filters = None
         for done, parameters in enumerate(train_photo_model(photos, rounds, crops, seed), 1):
             arrays = to_arrays(parameters)

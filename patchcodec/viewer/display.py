@@ -5,7 +5,7 @@ import numpy as np
 from patchcodec.files.metadata import Metadata, edits
 from patchcodec.files.picture import Picture
 from patchcodec.files.write import image_bytes
-from patchcodec.format.channels import colour_count
+from patchcodec.format.series import colour_count
 
 _OUTLIERS = 0.001  # of the samples at either end, which the first contrast leaves out
 _COLOUR_ENTRIES = ("icc", "cICP", "gAMA", "cHRM")

@@ -17,9 +17,8 @@ from patchcodec.files import kinds
 from patchcodec.files.dataset import read_dataset
 from patchcodec.files.find import walk
 from patchcodec.files.metadata import Metadata, catalogue
-from patchcodec.files.picture import Picture, SeveralPictures
+from patchcodec.files.picture import Picture, SeveralPictures, up_to
 from patchcodec.files.read import metadata_in
-from patchcodec.limits import check_pixels
 from patchcodec.reader import Decoding, open_file
 from patchcodec.reader.kept import SourceStack
 from patchcodec.resizing import fit_within
@@ -168,9 +167,7 @@ def _source(path: Path, series: int) -> Picture | arrays.LazyArray:
     """A picture is read at once, and a stack as it is shown."""
     with contextlib.ExitStack() as cleanup:
         stream = cleanup.enter_context(path.open("rb"))
-        dataset = read_dataset(
-            stream, lambda width, height: check_pixels(width, height, None), None, path.suffix
-        )
+        dataset = read_dataset(stream, up_to(None), None, path.suffix)
         if dataset.picture:
             return dataset.picture
         file = SourceStack(dataset)

@@ -20,7 +20,7 @@ from patchcodec.errors import PatchcodecError
 from patchcodec.files.messages import describe, printable
 from patchcodec.files.metadata import catalogue
 from patchcodec.files.picture import Picture
-from patchcodec.format.decoder.tiles import checked_region
+from patchcodec.reader.selection import checked_region
 from patchcodec.viewer import display, trials
 from patchcodec.viewer.library import Library, Opened
 

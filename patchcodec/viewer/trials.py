@@ -1,6 +1,5 @@
 """Trying a setting on the part of a picture that is in view."""
 
-import bisect
 import functools
 import os
 import shlex
@@ -15,9 +14,10 @@ from patchcodec import api
 from patchcodec.denoising import denoise, measure_noise
 from patchcodec.denoising.samples import is_neutral
 from patchcodec.errors import PatchcodecError
+from patchcodec.files.formats.quality import nearest
 from patchcodec.files.picture import Picture
-from patchcodec.format.channels import colour_count
-from patchcodec.format.image import Box
+from patchcodec.format.series import colour_count
+from patchcodec.format.tiling import Box
 from patchcodec.reports.codecs import coders
 from patchcodec.reports.common.metrics import psnr
 from patchcodec.threads import cached_property
@@ -68,12 +68,7 @@ class Trials:
                 raise PatchcodecError("a newer trial has taken its place")
             return coder.encode(np.ascontiguousarray(colours), quality)
 
-        above = bisect.bisect_left(
-            _QUALITIES, size, hi=len(_QUALITIES) - 1, key=lambda quality: len(coded(quality))
-        )
-        data = min(
-            map(coded, _QUALITIES[max(above - 1, 0) : above + 1]), key=lambda data: abs(len(data) - size)
-        )
+        data = coded(nearest(_QUALITIES, lambda quality: len(coded(quality)), size))
         pixels = coder.decode(data)
         pixels = pixels[..., 0] if pixels.ndim > colours.ndim else pixels
         return Result(pixels, {"bytes": len(data), "psnr": _finite(psnr(colours, pixels))})

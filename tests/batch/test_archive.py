@@ -330,7 +330,7 @@ def test_no_damaged_bit_of_a_header_goes_unnamed_and_few_lose_the_picture(option
     run("encode", "a.jpg", *options)
     data = tree(".")["a.pca"]
     places, whole, saved_ones = (
-        range(5, len(data) - len(read_head(data).rest), 1 if options else 23),
+        range(5, read_head(data).size, 1 if options else 23),
         patchcodec.decode(data),
         0,
     )

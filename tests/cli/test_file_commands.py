@@ -66,7 +66,7 @@ def unlabelled(data):
     head = read_head(data)
     return (
         write_head({kind: bytes(body) for kind, body in head.chunks.items() if kind != PROVENANCE})
-        + head.rest
+        + data[head.size :]
     )
 
 

@@ -17,6 +17,7 @@ from stack_samples import digest, fuzz_case
 
 import patchcodec
 from patchcodec.format import stack as container
+from patchcodec.format.chunks import head_of
 from patchcodec.format.metadata import pack_metadata
 from patchcodec.format.tiff.packing import pack, unpacking
 
@@ -66,7 +67,7 @@ def test_a_damaged_stack_is_decoded_or_refused():
 def test_a_damaged_description_of_the_tiff_is_used_or_refused(name, tmp_path):
     data = (GOLDEN / f"{name}.pca").read_bytes()
     file, entry = container.File(data), name.replace("-", ".")
-    metadata, start = patchcodec.info(data).metadata, container.head_of(io.BytesIO(data)).size
+    metadata, start = patchcodec.info(data).metadata, head_of(io.BytesIO(data)).size
     with unpacking(metadata[entry]) as unpacked:
         content = unpacked.read()
     for seed in range(25):

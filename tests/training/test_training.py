@@ -126,7 +126,7 @@ def test_a_class_is_least_squares_and_then_pca():
 
 def test_the_memory_gradient_is_the_slope_of_the_bits():
     parameters, random = from_model(default_model()), np.random.default_rng(0)
-    batch = gather_samples(default_model(), [Exercise(photo(96, 96), 60, TUNES["psnr"])], EFFORTS[4], 1)[2]
+    batch = gather_samples(default_model(), [Exercise.of(photo(96, 96), 60, TUNES["psnr"])], EFFORTS[4], 1)[2]
     weights = Weights(
         parameters["6.start"].swapaxes(1, 2).copy(), parameters["6.memory"], parameters["6.bias"]
     )

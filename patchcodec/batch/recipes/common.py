@@ -1,23 +1,21 @@
 """What the recipes share. Plain pictures do without the modules that edit metadata."""
 
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from patchcodec.batch.work import ORIGINAL, Product, Work
+from patchcodec.batch.work import Product, Work
+from patchcodec.defaults import ORIGINAL
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds
 from patchcodec.files.dataset import Dataset, Form, read_dataset
 from patchcodec.files.metadata import Metadata
 from patchcodec.files.picture import Coding, Picture
-from patchcodec.format.chunks import CHECKSUM_BYTES
+from patchcodec.format.chunks import Span, checksum_of_all, pieces_of
 from patchcodec.format.series import SAMPLE_TYPES, Series
 from patchcodec.limits import MAX_PIXELS
-from patchcodec.threads import Progress, check_stopped
-
-_PIECE_BYTES = 2**20
+from patchcodec.threads import Progress
 
 
 def admit(work: Work, series: Sequence[Series]) -> None:
@@ -57,24 +55,15 @@ def progress_in(work: Work, series: Sequence[Series], place: int) -> Progress | 
     return lambda done, _: progress(before + done, total)
 
 
-def _checksum(pieces: Iterable[Any]) -> bytes:
-    value = 0
-    for piece in pieces:
-        check_stopped()
-        value = zlib.crc32(piece, value)
-    return value.to_bytes(CHECKSUM_BYTES, "little")
-
-
 def file_fingerprint(stream: BinaryIO) -> bytes:
-    stream.seek(0)
-    return _checksum(iter(lambda: stream.read(_PIECE_BYTES), b""))
+    return checksum_of_all(pieces_of(Span(stream)))
 
 
 def sample_fingerprint(dataset: Dataset) -> bytes:
     """Even a checksum of private data says something about it, so a stripped file has this one."""
     groups = (group for source in dataset.sources for group in source.groups())
     arrays = [dataset.picture.pixels] if dataset.picture else groups
-    return _checksum(np.ascontiguousarray(one, one.dtype.newbyteorder("<")).data for one in arrays)
+    return checksum_of_all(np.ascontiguousarray(one, one.dtype.newbyteorder("<")).data for one in arrays)
 
 
 def check_stack_suffix(suffix: str) -> None:

@@ -8,7 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from patchcodec.batch.recipes import common
-from patchcodec.batch.work import ORIGINAL, Product, Work
+from patchcodec.batch.work import Product, Work
+from patchcodec.defaults import ORIGINAL
 from patchcodec.files import kinds, pca
 from patchcodec.files.messages import gaps_in_words
 from patchcodec.files.metadata import Metadata

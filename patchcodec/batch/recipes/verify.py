@@ -12,7 +12,8 @@ import numpy as np
 from patchcodec.analysis.distortion import Distortion, combined, distortion_of, error_sizes
 from patchcodec.analysis.validity import either, nodata_mask
 from patchcodec.batch.recipes import common, decode
-from patchcodec.batch.work import ORIGINAL, Work
+from patchcodec.batch.work import Work
+from patchcodec.defaults import ORIGINAL
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds, pca
 from patchcodec.files.atomic import emptied, scratch_stream
@@ -20,13 +21,13 @@ from patchcodec.files.dataset import Dataset
 from patchcodec.files.formats import reading
 from patchcodec.files.inventory import Inventory, inventory_of
 from patchcodec.files.messages import MissingExtraError
-from patchcodec.format.channels import colour_count
+from patchcodec.format.chunks import Span, pieces_of
+from patchcodec.format.series import colour_count
 from patchcodec.format.tiff import LOOKS
 from patchcodec.reader import Decoding, StoredFile, open_file
 from patchcodec.reader.selection import Selection
 from patchcodec.threads import check_stopped
 
-_PIECE_BYTES = 2**22
 _OTHER = "it is not of that file, or that has been changed since"
 
 
@@ -42,13 +43,8 @@ class Comparison(NamedTuple):
 
 
 def have_same_bytes(first: BinaryIO, second: BinaryIO) -> bool:
-    first.seek(0)
-    second.seek(0)
-    while (piece := first.read(_PIECE_BYTES)) == second.read(_PIECE_BYTES):
-        check_stopped()
-        if not piece:
-            return True
-    return False
+    pairs = itertools.zip_longest(*(map(bytes, pieces_of(Span(stream))) for stream in (first, second)))
+    return all(one == other for one, other in pairs)
 
 
 def check(file: StoredFile, work: Work) -> None:
@@ -81,8 +77,7 @@ class _Meter:
                     ends += shown.min().item(), shown.max().item()
             first += len(planes)
             if first == source.series.planes:
-                is_display = self._original.picture and source.series.dtype == "uint8"
-                peak = 255 if is_display else source.white or max(ends, default=0) - min(ends, default=0) or 1
+                peak = source.peak(max(ends, default=0) - min(ends, default=0))
                 self.psnr = min(self.psnr, (total := combined(parts)).psnr(peak))
                 self.worst = max(self.worst, total.worst)
             yield planes

@@ -7,6 +7,7 @@ the noise, as no blind, shelf or bar code is.
 
 import numpy as np
 
+from patchcodec.analysis.sampling import MEDIAN_OF_NORMAL
 from patchcodec.denoising.layers import Layer
 from patchcodec.denoising.planes import around
 
@@ -18,7 +19,6 @@ AGREEMENT = 0.78  # the share of lines that bend the same way in both halves
 RANDOM = (-0.7, -0.25)  # for random offsets, the correlation of one step with the next is -0.5
 STRONGEST = 2  # sigmas
 SMOOTHING, SLACK = 9, 1.5  # of the offsets' spectrum, which is rough
-MEDIAN_OF_NORMAL = 0.6745
 
 
 def row_offsets(channel: Layer, sigma: float) -> np.ndarray | None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.analysis.sampling import middle_of
 from patchcodec.denoising.noise import BLURRED, measure
 from patchcodec.denoising.planes import local_mean, shipped_basis
 from patchcodec.denoising.settings import Settings
@@ -104,8 +105,7 @@ def _in_still(
 
 
 def _middle(values: np.ndarray, side: int) -> np.ndarray:
-    top, left = (max(length - side, 0) // 2 for length in values.shape[1:])
-    return np.ascontiguousarray(values[:, top : top + side, left : left + side])
+    return np.ascontiguousarray(values[:, *middle_of(values.shape[1:], side)])
 
 
 def _with_own_rests(values: np.ndarray, axes: Axes, settings: Settings) -> np.ndarray | None:

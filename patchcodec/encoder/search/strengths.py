@@ -6,9 +6,7 @@ from patchcodec.format import layout
 from patchcodec.format.decoder.patches.filter import apply_filter
 from patchcodec.format.decoder.patches.filter_input import Decoded, fill_margins
 from patchcodec.format.decoder.patches.tile import MARGIN
-from patchcodec.format.layout import (
-    PLANES,
-)
+from patchcodec.format.layout import PLANES
 from patchcodec.format.model import Model
 
 

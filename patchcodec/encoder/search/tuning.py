@@ -130,12 +130,16 @@ def finest_quality(tune: Tune) -> float:
     return quality_for(2 ** (layout.MIN_STEP / OCTAVE - 8 - tune.first_step + tune.top_boost))
 
 
+def first_step(quality: float, tune: Tune) -> float:
+    """Of the first plane, in octaves."""
+    boost = tune.top_boost * min(max((quality - BOOST_FROM) / (100 - BOOST_FROM), 0), 1) ** 2
+    return COARSEST_STEP + (FINEST_STEP - COARSEST_STEP) * quality / 100 + tune.first_step - boost
+
+
 def steps_for(quality: float, tune: Tune, colour: Colour) -> Steps:
-    first = COARSEST_STEP + (FINEST_STEP - COARSEST_STEP) * quality / 100 + tune.first_step
-    first -= tune.top_boost * min(max((quality - BOOST_FROM) / (100 - BOOST_FROM), 0), 1) ** 2
     weights = plane_weights(colour, tune.chroma_weight)
     others = np.array(tune.chroma_steps) + tune.chroma_rise * (min(max(quality, 0), 100) - 50) / 50
-    octaves = first + np.array([0, *others])[: len(weights)] - np.log2(weights)
+    octaves = first_step(quality, tune) + np.array([0, *others])[: len(weights)] - np.log2(weights)
     steps = np.clip(np.rint(octaves * OCTAVE), layout.MIN_STEP, layout.MAX_STEP).astype(int)
     return Steps(tuple(steps.tolist()), tune.tilt, tune.masking > 0 or tune.headroom > 0)
 

@@ -22,7 +22,8 @@ from patchcodec.encoder.stacks.quantiser import MOST_STEPS, knots_for, straight
 from patchcodec.encoder.stacks.rotated import rotated, rotation_for
 from patchcodec.encoder.tiles import EFFORTS_SPARED
 from patchcodec.format.block import Scale, Term
-from patchcodec.format.image import MAX_FILLS, Box
+from patchcodec.format.image import MAX_FILLS
+from patchcodec.format.tiling import Box
 
 BOUNDED_STEPS = (0.3, 0.45)  # that layers try under a correction, as shares of its step
 NOISY_STEP = 3.0  # and as a multiple of the noise, if that is coarser: a correction holds noise as cheaply

@@ -16,6 +16,7 @@ from patchcodec.analysis.labels import are_codes
 from patchcodec.analysis.mosaic import is_mosaic
 from patchcodec.analysis.noise import NoiseLevels, noise_by_level
 from patchcodec.analysis.rotation import Rotation, cell_noise, sample_cells, usable_cells
+from patchcodec.analysis.sampling import grown
 from patchcodec.analysis.validity import either
 from patchcodec.encoder.stacks import blocks
 from patchcodec.encoder.stacks.builder import BlockBuilder, CodedBlock, LayerCoder
@@ -65,9 +66,7 @@ def _constant_areas(plane: np.ndarray) -> np.ndarray | None:
     if not centres.any():
         return None
     centres &= (plane[:-2, 2:] == plane[1:-1, 2:]) & (plane[1:-1, 2:] == plane[2:, 2:])
-    marks = np.pad(centres, 2)
-    marks = marks[:-2] | marks[1:-1] | marks[2:]
-    return marks[:, :-2] | marks[:, 1:-1] | marks[:, 2:] if centres.any() else None
+    return grown(np.pad(centres, 1)) if centres.any() else None
 
 
 def _own_share(levels: np.ndarray, ratios: np.ndarray) -> float:

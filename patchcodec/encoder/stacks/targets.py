@@ -7,18 +7,16 @@ import numpy as np
 from patchcodec.analysis.group import Group, Piece
 from patchcodec.analysis.rotation import sample_cells
 from patchcodec.defaults import DEFAULT_QUALITY
-from patchcodec.encoder.search.tuning import filter_for, steps_for, tune_for
+from patchcodec.encoder.search.tuning import filter_for, first_step, tune_for
 from patchcodec.encoder.stacks import blocks
 from patchcodec.encoder.stacks.builder import CodedBlock, LayerCoder
 from patchcodec.encoder.stacks.quantiser import FINEST_WHOLE_STEP, straight
 from patchcodec.format.block import Scale
-from patchcodec.format.image import Colour
-from patchcodec.format.layout import OCTAVE, PLANE_RANGE
+from patchcodec.format.layout import PLANE_RANGE
 
 BlockCoder = Callable[[Piece, LayerCoder], CodedBlock]
 
 _BOUND_PER_STEP = 0.9  # rounding to within this leaves the same rms error as coding at a step
-_GREY = Colour((0,), (256,), ())
 _OUTLIER_SHARE, _MOST_OUTLYING = 0.001, 64  # hot pixels do not set a range, unless little else varies
 
 
@@ -47,7 +45,7 @@ def at_step(group: Group, step: float) -> BlockCoder:
 @np.errstate(over="ignore", invalid="ignore")  # a range that overflows gets no scale, and is exact
 def _quality_scales(group: Group, quality: float) -> list[Scale]:
     """As in a picture, the step is a share of the range of 8 bits, or else of the channel's own."""
-    share = 2 ** (steps_for(quality, tune_for("psnr", 1), _GREY).planes[0] / OCTAVE - 8) / PLANE_RANGE
+    share = 2 ** (first_step(quality, tune_for("psnr", 1)) - 8) / PLANE_RANGE
     dtype, cells, scales = group.samples.dtype, sample_cells(group.samples), [Scale()] * len(group.samples)
     is_shown = np.ones(cells.shape, bool) if group.hidden is None else ~sample_cells(group.hidden)
     for members, (low, high) in group.channels():

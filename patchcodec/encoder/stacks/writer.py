@@ -64,7 +64,7 @@ class _Writer:
                 self.group(place, number)
         ends = [end for (own, _), ends in self._ranges.items() if own == place for end in ends]
         span = max(ends, default=0) - min(ends, default=0)
-        return self.sources[place].white or min(span, _HIGHEST_PEAK) or 1
+        return self.sources[place].peak(min(span, _HIGHEST_PEAK))
 
     def psnr(self, place: int) -> float:
         distortion = self.written[place].distortion
@@ -103,7 +103,7 @@ class _Writer:
             if progress:
                 progress(sum(sizes[:place]) + group.planes.start + len(group.planes) * done // of, sum(sizes))
 
-        boxes = [container.tile_box(series, tile) for tile in range(series.tiles)]
+        boxes = list(map(series.tiling.box, series.tiling.tiles))
         return run_jobs(lambda box: code(Piece(group, *box.slices), coder), boxes, abreast, tick)
 
     def write_series(self, place: int, fineness: float | None = None) -> _Written:

@@ -48,11 +48,10 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
     if values.min() < 0 or values.max() > white:
         raise DamagedError(f"this PNM file is damaged: it has samples outside its stated range of 0..{white}")
     values = values.astype(np.uint8 if white < 256 else np.uint16)
-    picture = samples.with_white_level(
-        1 - values if data[1] in b"14" else values, white
-    )  # in a PBM, 1 is ink
+    is_pbm = data[1] in b"14"  # in which 1 is ink
+    picture = samples.with_white_level(1 - values if is_pbm else values, white)
     picture.metadata["comment"] = b"\n".join(_COMMENT.findall(data, 0, start))
-    picture.coding = {"bits": "1"} if data[1] in b"14" else {}
+    picture.coding = {"bits": "1"} if is_pbm else {}
     return picture
 
 

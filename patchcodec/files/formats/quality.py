@@ -26,10 +26,13 @@ def chosen(picture: Picture, encode: Callable[[np.ndarray, int], bytes]) -> int:
         return int(picture.coding.get("quality", USUAL))
     sample = picture.pixels[np.ix_(*map(_spread, picture.pixels.shape[:2]))]
     size = int(picture.coding["rate"]) * sample.shape[0] * sample.shape[1] / 8000
-    size_at = functools.cache(lambda level: len(encode(sample, level)))
-    above = bisect.bisect_left(_TRIED, size, hi=len(_TRIED) - 1, key=size_at)
-    # Near the top, one step can double a file.
-    return min(_TRIED[max(above - 1, 0) : above + 1], key=lambda level: abs(size_at(level) - size))
+    return nearest(_TRIED, functools.cache(lambda level: len(encode(sample, level))), size)
+
+
+def nearest(levels: range, size_at: Callable[[int], int], size: float) -> int:
+    """The level whose size is nearest. Near the top, one step can double a file, so both neighbours count."""
+    above = bisect.bisect_left(levels, size, hi=len(levels) - 1, key=size_at)
+    return min(levels[max(above - 1, 0) : above + 1], key=lambda level: abs(size_at(level) - size))
 
 
 def _spread(length: int) -> np.ndarray:

@@ -10,9 +10,9 @@ from patchcodec.errors import DamagedError
 from patchcodec.format import image
 from patchcodec.format.block import Block, Layer, Scale
 from patchcodec.format.chunks import MAGIC
-from patchcodec.format.decoder.tiles import decode_tiles, tiles_near
-from patchcodec.format.image import Box
+from patchcodec.format.decoder.tiles import decode_tiles
 from patchcodec.format.model import Model
+from patchcodec.format.tiling import Box
 from patchcodec.kernels.jit import kernel
 from patchcodec.threads import run_jobs, threads_for_each
 
@@ -28,9 +28,7 @@ def load_layer(
         file = image.File(layer.data)
         file.check_whole()
         if (file.header.height, file.header.width, file.header.channels) == (*shape, len(layer.terms)):
-            return np.moveaxis(
-                decode_tiles(file, part, tiles_near(file.header, part, 0), model, threads), 2, 0
-            )
+            return np.moveaxis(decode_tiles(file, part, file.header.tiling.near(part), model, threads), 2, 0)
     elif len(layer.terms) == 1:
         with contextlib.suppress(zlib_ng.error, ValueError):  # type: ignore[arg-type]
             samples = zlib_ng.decompressobj(-15).decompress(layer.data, shape[0] * shape[1] + 1)

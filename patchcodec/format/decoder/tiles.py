@@ -3,16 +3,16 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from patchcodec.errors import DamagedError, PatchcodecError
+from patchcodec.errors import DamagedError
 from patchcodec.format.decoder import stored, values
-from patchcodec.format.image import Box, File, Header, Layers
+from patchcodec.format.image import File, Header, Layers
 from patchcodec.format.layout import FILTER_REACH
 from patchcodec.format.model import Model, embedded_model, shipped_model
+from patchcodec.format.tiling import Box
 from patchcodec.threads import Progress, run_jobs
 
 if TYPE_CHECKING:
@@ -32,33 +32,11 @@ def model_of(header: Header, given: Model | None) -> Model:
     return model
 
 
-def checked_region(region: Sequence[int] | None, width: int, height: int) -> Box:
-    if region is None:
-        return Box(0, 0, width, height)
-    if np.shape(region) != (4,) or not all(isinstance(number, Integral) for number in region):
-        raise PatchcodecError(f"region must be four whole numbers (x, y, width, height), not {region!r}")
-    box = Box(*map(int, region))
-    if not (0 <= box.x < box.x + box.width <= width and 0 <= box.y < box.y + box.height <= height):
-        raise PatchcodecError(f"region {tuple(box)} does not lie within the {width}x{height} image")
-    return box
-
-
-def tiles_near(header: Header, box: Box, reach: int) -> list[int]:
-    rows, columns = (
-        range(
-            max(span.start - reach, 0) // header.tile_size,
-            min((span.stop - 1 + reach) // header.tile_size + 1, count),
-        )
-        for span, count in zip(box.slices, header.grid, strict=True)
-    )
-    return [row * header.grid[1] + column for row in rows for column in columns]
-
-
 class _Decoding:
     """One call of `decode`."""
 
     def __init__(self, file: File, model: Model | None, region: Box) -> None:
-        self.file, self.header, self.region = file, file.header, region
+        self.file, self.header, self.tiling, self.region = file, file.header, file.header.tiling, region
         self.model = model_of(self.header, model) if self.header.patches else None
         self.dtype: type[np.unsignedinteger] = np.uint8 if self.header.depth == 8 else np.uint16
         self.pixels = np.empty((region.height, region.width, self.header.channels), self.dtype)
@@ -69,24 +47,22 @@ class _Decoding:
         patches = self.header.patches
         if not (patches and patches.filter and any(self.file.layers(number).patches[: self.header.colours])):
             return []
-        near = tiles_near(self.header, self.header.box(number).overlap(self.region), FILTER_REACH)
+        near = self.tiling.near(self.tiling.box(number).overlap(self.region), FILTER_REACH)
         return [other for other in near if self.file.entries[other].patches and not self.file.fault(other)]
 
     def read_patches(self, number: int) -> "Decoded":
         from patchcodec.format.decoder.patches import layer
 
         assert self.model and self.header.patches
-        data, box = self.file.layers(number).patches, self.header.box(number)
+        data, box = self.file.layers(number).patches, self.tiling.box(number)
         return layer.read(self.model, self.header.patches, data, box.height, box.width)
 
     def _patch_pixels(self, number: int, data: bytes) -> np.ndarray:
         from patchcodec.format.decoder.patches import layer
 
         assert self.model
-        (row, column), box = divmod(number, self.header.grid[1]), self.header.box(number)
-        places = {
-            other: divmod(other, self.header.grid[1]) for other in self.needs(number) if other != number
-        }
+        (row, column), box = self.tiling.place(number), self.tiling.box(number)
+        places = {other: self.tiling.place(other) for other in self.needs(number) if other != number}
         neighbours = {(r - row, c - column): self.decoded[other] for other, (r, c) in places.items()}
         own = self.decoded.get(number) or self.read_patches(number)
         return layer.render(self.model, self.header, data, own, neighbours, box)
@@ -104,7 +80,7 @@ class _Decoding:
         return values.from_quarters(colour) if self.header.is_mosaic else colour
 
     def finish(self, number: int) -> None:
-        layers, box = self.file.layers(number), self.header.box(number)
+        layers, box = self.file.layers(number), self.tiling.box(number)
         shared = box.overlap(self.region)
         part, out = shared.within(box).slices, self.pixels[shared.within(self.region).slices]
         out[..., : self.header.colours] = self._colour(number, layers, box)[part]
@@ -141,15 +117,9 @@ def _count(progress: Progress, before: int, total: int, done: int, _: int) -> No
 
 def patch_map(data: bytes, model: Model | None = None) -> np.ndarray:
     """A row per coded patch, with fields `plane`, `y`, `x`, `size`, `k` and `bits`. Exact tiles have none."""
-    from patchcodec.format.decoder.patches import layer as patch_layer
+    from patchcodec.format.decoder.patches import layer
 
-    file = File(data)
-    rows = [np.empty(0, patch_layer.PATCH)]
-    for number, entry in enumerate(file.entries):
-        if entry.patches and file.header.patches:
-            box, layer = file.header.box(number), file.layers(number).patches
-            tile = patch_layer.read(
-                model_of(file.header, model), file.header.patches, layer, box.height, box.width
-            )
-            rows.append(patch_layer.list_patches(tile, box))
-    return np.concatenate(rows)
+    job = _Decoding(file := File(data), model, Box(0, 0, 0, 0))
+    coded = (number for number, entry in enumerate(file.entries) if entry.patches)
+    rows = (layer.list_patches(job.read_patches(number), job.tiling.box(number)) for number in coded)
+    return np.concatenate([np.empty(0, layer.PATCH), *rows])

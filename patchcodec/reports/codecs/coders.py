@@ -24,6 +24,7 @@ OUR_QUALITIES = (10, 25, 40, 55, 70, 85)
 AVIF_QUALITIES = (20, 35, 50, 65, 75, 85)  # above this, rounding to 8-bit YUV holds it back
 JPEG_QUALITIES = (5, 10, 15, 25, 50, 70, 85, 95)
 WEBP_QUALITIES = (5, 20, 45, 75, 85, 95)
+JPEG_2000_RATIOS = (160.0, 70.0, 32.0, 16.0, 8.0)
 # The textbook file carries its basis, so few components suit a small file and many a large one.
 TEXTBOOK_COMPONENTS = {0: 24, 25: 48, 40: 75, 70: 144}
 
@@ -93,39 +94,30 @@ def textbook(basis: str) -> Coder:
     return Coder(name, label, name, version, recipe, qualities, encode, _decode_ours, side_bytes=basis_bytes)
 
 
+def _of_pillow(name: str, label: str, feature: str, recipe: str, settings: Any, encode: Any) -> Coder:
+    return Coder(name, label, name, _pillow_version(feature), recipe, settings, encode, _pillow_decode)
+
+
 def jpeg(optimised: bool = False) -> Coder:
     name, label = ("jpeg-optimised", "JPEG, optimised") if optimised else ("jpeg", "JPEG")
     recipe = "quality; Pillow's defaults (4:2:0)" + (" with optimize=True" if optimised else "")
-    version = _pillow_version("libjpeg_turbo") or _pillow_version("jpg")
+    feature = "libjpeg_turbo" if features.version("libjpeg_turbo") else "jpg"
     encode = partial(_pillow_encode, format="JPEG", optimize=optimised)
-    return Coder(name, label, name, version, recipe, JPEG_QUALITIES, encode, _pillow_decode)
+    return _of_pillow(name, label, feature, recipe, JPEG_QUALITIES, encode)
 
 
 def webp() -> Coder:
     encode, recipe = partial(_pillow_encode, format="WEBP"), "quality; Pillow's defaults (method 4)"
-    return Coder(
-        "webp", "WebP", "webp", _pillow_version("webp"), recipe, WEBP_QUALITIES, encode, _pillow_decode
-    )
+    return _of_pillow("webp", "WebP", "webp", recipe, WEBP_QUALITIES, encode)
 
 
 def jpeg2000() -> Coder:
     def encode(pixels: np.ndarray, ratio: float) -> bytes:
-        colour = int(pixels.ndim == 3)
-        return _pillow_encode(
-            pixels, format="JPEG2000", quality_layers=[ratio], irreversible=True, mct=colour
-        )
+        options = {"quality_layers": [ratio], "irreversible": True, "mct": int(pixels.ndim == 3)}
+        return _pillow_encode(pixels, None, format="JPEG2000", **options)
 
-    version, recipe = _pillow_version("jpg_2000"), "compression ratio; 9/7 wavelet, colour transform"
-    return Coder(
-        "jpeg2000",
-        "JPEG 2000",
-        "jpeg2000",
-        version,
-        recipe,
-        (160.0, 70.0, 32.0, 16.0, 8.0),
-        encode,
-        _pillow_decode,
-    )
+    recipe = "compression ratio; 9/7 wavelet, colour transform"
+    return _of_pillow("jpeg2000", "JPEG 2000", "jpg_2000", recipe, JPEG_2000_RATIOS, encode)
 
 
 def jpeg_xl() -> Coder:

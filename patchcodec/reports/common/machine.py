@@ -22,8 +22,8 @@ VECTOR_FEATURES = {
     "NEON": "ASIMD",
     "SVE": "SVE",
 }
-CODEC_PARTS = ("api.py", "codec", "models")
-NOT_CORE = {"batch", "cli", "files", "reports", "training", "pillow.py", "zarr.py", "__pycache__"}
+CODEC_PARTS = ("api.py", "encoder", "format", "models", "reader")
+NOT_CORE = {"batch", "cli", "files", "reports", "training", "viewer", "zarr", "__pycache__"}
 
 
 def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:

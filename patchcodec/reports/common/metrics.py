@@ -1,13 +1,13 @@
 """Scores of a picture against its original. Higher is better; None where a score does not apply."""
 
 import io
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from patchcodec.analysis.distortion import distortion_of
 from patchcodec.pca.eigenimages import LUMA
 
 SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
@@ -17,16 +17,11 @@ MS_SSIM_SMALLEST = (SSIM_WINDOW - 1) * 2 ** (len(SCALE_WEIGHTS) - 1) + 1
 SSIMULACRA2_SMALLEST = 8
 
 
-def psnr_of(mean_square: float, peak: float = 255) -> float:
-    return 10 * math.log10(peak**2 / mean_square) if mean_square > 0 else math.inf
-
-
 def psnr(original: np.ndarray, picture: np.ndarray, peak: float = 255) -> float:
     """From the mean squared error over all channels together; infinite for an exact copy."""
     if original.shape != picture.shape:
         raise ValueError(f"expected the shape {original.shape}, not {picture.shape}")
-    error = np.subtract(original, picture, dtype=np.float32).ravel()
-    return psnr_of(float(np.square(error, out=error).mean(dtype=np.float64)), peak)
+    return distortion_of(np.abs(np.subtract(original, picture, dtype=np.float32))).psnr(peak)
 
 
 def ssim(original: np.ndarray, picture: np.ndarray) -> float | None:
@@ -101,9 +96,7 @@ class Metric(NamedTuple):
     compressai_key: str
     digits: int = 2
     unit: str = ""  # of `spaced`
-    spaced: Callable[[np.ndarray], np.ndarray] = (
-        np.asarray
-    )  # the scale on which curves are drawn and compared
+    spaced: Callable[[np.ndarray], np.ndarray] = np.asarray  # the scale for drawing and comparing curves
 
     @property
     def axis(self) -> str:

@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from patchcodec.analysis.sampling import GOLDEN
+
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names of files and labels may hold dollar signs
     "text.usetex": False,
@@ -34,14 +36,13 @@ COLOURS = (
     *("#a8a800", "#7f7f7f", "#000000", "#006d5b", "#f2c200", "#800040", "#8fb8ff", "#7ddc7d"),
 )
 MARKERS = "osD^v<>PX*h"
-GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def looks_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour of its own and a marker for each, as keywords for `plot`."""
     return {
         name: {
-            "color": COLOURS[n] if n < len(COLOURS) else colorsys.hsv_to_rgb(n * GOLDEN_RATIO % 1, 0.6, 0.7),
+            "color": COLOURS[n] if n < len(COLOURS) else colorsys.hsv_to_rgb(n * GOLDEN % 1, 0.6, 0.7),
             "marker": MARKERS[n % len(MARKERS)],
         }
         for n, name in enumerate(names)

@@ -15,7 +15,7 @@ from patchcodec.files.kinds import kind_of_file
 from patchcodec.files.messages import printable
 from patchcodec.files.read import read_image
 from patchcodec.files.samples import on_white
-from patchcodec.format.channels import colour_count
+from patchcodec.format.series import colour_count
 from patchcodec.pca.eigenimages import check_size
 
 WHITE = 255
@@ -24,10 +24,7 @@ GRID = 24
 
 def read_pixels(path: Path) -> np.ndarray:
     """Any error names the file."""
-    try:
-        return read_image(path).pixels
-    except PatchcodecError as error:
-        raise PatchcodecError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+    return read_image(path).pixels
 
 
 def mask_values(path: Path, pixels: np.ndarray) -> np.ndarray | None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-import patchcodec
-from patchcodec.api import encode_with_basis
+from patchcodec.analysis.rotation import cosines
+from patchcodec.api import encode_measured
 from patchcodec.format.image import File
 
 SIDE = 12
@@ -12,9 +12,7 @@ FILTER_COMPONENTS = 15  # what the textbook noise filter keeps, wherever it is s
 
 def dct_basis(side: int = SIDE) -> np.ndarray:
     """Orthonormal DCT-II patches, flattened, in JPEG's zigzag order."""
-    steps = np.arange(side)
-    waves = np.cos(np.pi * steps[:, None] * (steps + 0.5) / side)
-    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    waves = cosines(side)
     down, across = np.divmod(np.arange(side * side), side)
     diagonal = down + across
     return np.kron(waves, waves)[np.lexsort((np.where(diagonal % 2, down, across), diagonal))]
@@ -22,9 +20,8 @@ def dct_basis(side: int = SIDE) -> np.ndarray:
 
 def encode_textbook(pixels: np.ndarray, basis: str, count: int, quality: float) -> bytes:
     """`basis` is "pca" or "dct"."""
-    if basis == "dct":
-        return encode_with_basis(pixels, dct_basis()[:count], quality)
-    return patchcodec.encode(pixels, quality, tune="psnr", components=count, threads=1)
+    rows = dct_basis()[:count] if basis == "dct" else None
+    return encode_measured(pixels, quality=quality, components=count, basis=rows, threads=1, measure=False)[0]
 
 
 def basis_bytes(data: bytes) -> int:

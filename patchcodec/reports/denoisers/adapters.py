@@ -102,46 +102,23 @@ def lineup(efforts: Iterable[int] = DEFAULT_EFFORTS, white_noise: bool = True) -
     """Real noise has no true sigma: there ours is told nothing, and BM3D's is chosen like any strength."""
     opencv = f"OpenCV {import_module('cv2').__version__}" if find_spec("cv2") else None
     skimage, wavelets = package_version("scikit-image"), package_version("PyWavelets")
-    peers = [
-        (
-            "opencv-nlm",
-            "OpenCV non-local means",
-            opencv,
-            "h, and h for colour; 8-bit input",
-            partial(_opencv, "nlm"),
-            2,
-        ),
-        ("opencv-bilateral", "OpenCV bilateral", opencv, "both sigmas", partial(_opencv, "bilateral"), 2),
-        (
-            "skimage-nlm",
-            "scikit-image non-local means",
-            skimage,
-            "h; patches of 5, 6 apart",
-            partial(_skimage, "nlm"),
-            1,
-        ),
-        (
-            "skimage-wavelet",
-            "scikit-image wavelets",
-            wavelets and skimage,
-            "sigma; BayesShrink",
-            partial(_skimage, "wavelet"),
-            1,
-        ),
-        ("skimage-tv", "scikit-image total variation", skimage, "weight", partial(_skimage, "tv"), 1),
-    ]
+    own, bm3d = own_version("denoiser"), package_version("bm3d")
+
+    def of_opencv(method: str, label: str, recipe: str) -> Denoiser:
+        return Denoiser(f"opencv-{method}", f"OpenCV {label}", opencv, recipe, partial(_opencv, method), 2)
+
+    def of_skimage(method: str, label: str, recipe: str, version: str | None = skimage) -> Denoiser:
+        run = partial(_skimage, method)
+        return Denoiser(f"skimage-{method}", f"scikit-image {label}", version, recipe, run, 1)
+
     bm3d_recipe = "the true sigma" if white_noise else "sigma"
     return [
         *(ours(effort, told) for effort in efforts for told in (False, True) if white_noise or not told),
-        Denoiser(
-            "textbook",
-            "Textbook filter",
-            own_version("denoiser"),
-            f"{FILTER_COMPONENTS} components",
-            _textbook,
-        ),
-        Denoiser(
-            "bm3d", "BM3D", package_version("bm3d"), bm3d_recipe, _bm3d, int(not white_noise), BM3D_CROPS
-        ),
-        *(Denoiser(*peer) for peer in peers),
+        Denoiser("textbook", "Textbook filter", own, f"{FILTER_COMPONENTS} components", _textbook),
+        Denoiser("bm3d", "BM3D", bm3d, bm3d_recipe, _bm3d, int(not white_noise), BM3D_CROPS),
+        of_opencv("nlm", "non-local means", "h, and h for colour; 8-bit input"),
+        of_opencv("bilateral", "bilateral", "both sigmas"),
+        of_skimage("nlm", "non-local means", "h; patches of 5, 6 apart"),
+        of_skimage("wavelet", "wavelets", "sigma; BayesShrink", wavelets and skimage),
+        of_skimage("tv", "total variation", "weight"),
     ]

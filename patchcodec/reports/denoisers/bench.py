@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from patchcodec.analysis.sampling import middle_of
 from patchcodec.errors import PatchcodecError
 from patchcodec.reports.common.journal import digest, picture_from_text, picture_to_text
 from patchcodec.reports.common.machine import timed
@@ -118,8 +119,7 @@ def _tuning_crops(loaders: Mapping[str, Callable[[], Pair]], count: int, side: i
     for load in spread(list(loaders.values()), count):
         with contextlib.suppress(PatchcodecError, OSError):  # it is named when its turn comes
             pair = load()
-            y, x = (max(length - side, 0) // 2 for length in pair.clean.shape[:2])
-            crops.append(_cropped(pair, np.s_[y : y + side, x : x + side]))
+            crops.append(_cropped(pair, middle_of(pair.clean.shape, side)))
     return crops
 
 

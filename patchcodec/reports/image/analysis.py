@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from patchcodec.analysis.distortion import Distortion
 from patchcodec.patches import extract
 from patchcodec.pca.estimator import components_for_share
 from patchcodec.pca.moments import pooled_moments
 from patchcodec.pca.solvers import principal_axes
-from patchcodec.reports.common.metrics import psnr_of
 from patchcodec.reports.common.textbook import SIDE, dct_basis
 
 SHARES = (0.9, 0.95, 0.99)
@@ -28,7 +28,8 @@ class Analysis:
         return {f"{share:.0%}": components_for_share(self.eigenvalues, share) for share in SHARES}
 
     def psnr(self, basis: str) -> list[float]:
-        return [psnr_of(error / (self.patches * SIDE**2)) for error in self.squared_errors[basis]]
+        samples = self.patches * SIDE**2
+        return [Distortion(error, samples, error).psnr(255) for error in self.squared_errors[basis]]
 
 
 def analyse(pixels: np.ndarray) -> Analysis:

@@ -39,9 +39,7 @@ from patchcodec.kernels.simd import (
 
 CORNER = CONTEXT_LINES**2
 SUMMARY = 4  # the leading fields of a cell, which the networks see
-LEFT_CELLS, UPPER_CELLS, FIRST_PLANE_CELLS, LAST_PLANE_CELLS = range(
-    8, 24, SUMMARY
-)  # among the side features
+LEFT_CELLS, UPPER_CELLS, FIRST_PLANE_CELLS, LAST_PLANE_CELLS = range(8, 24, SUMMARY)  # in the side features
 _HALF_BAND = BAND // 2
 
 

@@ -14,9 +14,10 @@ from patchcodec.format.decoder.patches.filter_input import Decoded, fill_margins
 from patchcodec.format.decoder.patches.packing import pack, start_tile
 from patchcodec.format.decoder.patches.syntax import code_tile
 from patchcodec.format.decoder.patches.tile import CELL_MARGIN, Tile
-from patchcodec.format.image import Box, Header, Patches
+from patchcodec.format.image import Header, Patches
 from patchcodec.format.layout import BLOCK, CELL, OCTAVE
 from patchcodec.format.model import Model
+from patchcodec.format.tiling import Box
 
 PATCH = np.dtype([(name, np.int64) for name in ("plane", "y", "x", "size", "k", "bits")])
 

@@ -69,9 +69,8 @@ def _find_values(tile: Tile, node: Node, class_: int, count: int) -> tuple[int, 
         signed = astype(load(tile.amplitudes, first + band, BAND), np.int32)
         amplitudes = where(load(LANES, 0, BAND) < count - band, max(signed, 0 - signed), 0)
         steps = exp2(own_step(tile, node, astype(load(tile.weights, coarseness + band, BAND), np.int32)))
-        sizes = amplitudes * (steps >> 8) + (
-            (amplitudes * (steps & 255) + 128) >> 8
-        )  # in two, to fit 32 bits
+        # In two parts, to fit 32 bits.
+        sizes = amplitudes * (steps >> 8) + ((amplitudes * (steps & 255) + 128) >> 8)
         values = where(signed < 0, 0 - sizes, sizes)
         excess = (values + (INT16_MAX + 1)) >> 16
         store(work["values"], band, values)
