@@ -1,5 +1,6 @@
 """The `patchcodec` command. Each subcommand is the `command` of the module with its name."""
 
+import os
 from importlib import import_module
 
 import click
@@ -18,5 +19,8 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands)
 @click.version_option(package_name="patchcodec")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """An image codec and denoiser built on principal component analysis."""
+    if context.invoked_subcommand in _EVERYDAY:  # they use their own threads, and BLAS's are slow to start
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -87,7 +87,7 @@ def write(picture: Picture, threads: int) -> bytes:
         return _file(first, picture.metadata, rest)
     depth, colour_type = 8 * picture.pixels.itemsize, _COLOUR_TYPES[picture.channels]
     header = chunks.pack(b"IHDR", struct.pack(">IIBB3x", width, height, depth, colour_type))
-    pieces = (chunks.pack(b"IDAT", piece) for piece in rows.deflated(picture.pixels, threads))
+    pieces = rows.data_chunks(picture.pixels, threads)
     return _file(header, picture.metadata, [*pieces, chunks.pack(b"IEND", b"")])
 
 

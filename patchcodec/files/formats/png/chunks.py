@@ -24,4 +24,5 @@ def walk(data: bytes | memoryview, at: int, crc_bytes: int) -> Iterator[tuple[by
 
 
 def pack(name: bytes, content: bytes | memoryview) -> bytes:
-    return len(content).to_bytes(4) + name + content + zlib_ng.crc32(content, zlib_ng.crc32(name)).to_bytes(4)
+    checksum = zlib_ng.crc32(content, zlib_ng.crc32(name))
+    return b"".join([len(content).to_bytes(4), name, content, checksum.to_bytes(4)])

@@ -13,7 +13,7 @@ from patchcodec.files.formats.png import chunks
 from patchcodec.threads import run_jobs
 
 _STRIP_BYTES = 2**20
-_TRIAL_BANDS, _BAND_ROWS = 16, 3  # at most so many rows are coded in each way
+_TRIAL_BANDS, _BAND_ROWS = 8, 3  # at most so many rows are coded in each way
 _TRIAL_SHARE = 24  # and one row in so many
 _SURELY_SMALLER = 0.975  # for all the error of so small a trial
 _WORTH_THE_TIME = 1.04  # a slower way has to save so much
@@ -38,22 +38,20 @@ _WAYS = [
 
 
 class _Strip(NamedTuple):
-    deflated: bytes
+    chunk: bytes
     length: int  # of the filtered rows
     adler: int  # their checksum
 
 
-def deflated(pixels: np.ndarray, threads: int) -> list[bytes]:
-    """The zlib stream of the filtered rows, in pieces."""
+def data_chunks(pixels: np.ndarray, threads: int) -> list[bytes]:
+    """The zlib stream of the filtered rows, with a chunk for each strip and one for its end."""
     height = len(pixels)
     count = min(-(-pixels.nbytes // _STRIP_BYTES), height)
     spans = [range(height * n // count, height * (n + 1) // count) for n in range(count)]
     way = _way_for(pixels, threads)
     strips = run_jobs(lambda rows: _strip(pixels, rows, way), spans, threads)
-    pieces = [strip.deflated for strip in strips]
-    pieces[0] = _ZLIB_HEADER + pieces[0]
-    pieces[-1] += _EMPTY_LAST_BLOCK + _joint_adler(strips).to_bytes(4)
-    return pieces
+    end = chunks.pack(b"IDAT", _EMPTY_LAST_BLOCK + _joint_adler(strips).to_bytes(4))
+    return [*(strip.chunk for strip in strips), end]
 
 
 def _way_for(pixels: np.ndarray, threads: int) -> _Way:
@@ -65,9 +63,7 @@ def _way_for(pixels: np.ndarray, threads: int) -> _Way:
         range(len(pixels))[(2 * n + 1) * len(pixels) // (2 * count) :][:_BAND_ROWS] for n in range(count)
     ]
     ways = _WAYS if pixels.dtype == np.uint8 else _WAYS[1:]  # Paeth suits noisy low bytes badly
-    sizes = run_jobs(
-        lambda way: sum(len(_strip(pixels, band, way).deflated) for band in bands), ways, threads
-    )
+    sizes = run_jobs(lambda way: sum(len(_strip(pixels, band, way).chunk) for band in bands), ways, threads)
     most = min(sizes[-1] * _SURELY_SMALLER, min(sizes) * _WORTH_THE_TIME)
     return next((way for way, size in zip(ways, sizes, strict=True) if size <= most), _WAYS[-1])
 
@@ -75,9 +71,10 @@ def _way_for(pixels: np.ndarray, threads: int) -> _Way:
 def _strip(pixels: np.ndarray, rows: range, way: _Way) -> _Strip:
     """Whole deflate blocks, none marked as the last, which any others may follow."""
     filtered = _filtered(pixels, rows, way.filters)
-    packer = way.library.compressobj(way.level, wbits=-zlib.MAX_WBITS, strategy=way.strategy)
-    blocks = packer.compress(filtered) + packer.flush(zlib.Z_SYNC_FLUSH)
-    return _Strip(blocks, len(filtered), zlib_ng.adler32(filtered))
+    packer = way.library.compressobj(way.level, wbits=-zlib.MAX_WBITS, memLevel=9, strategy=way.strategy)
+    start = b"" if rows.start else _ZLIB_HEADER
+    blocks = b"".join([start, packer.compress(filtered), packer.flush(zlib.Z_SYNC_FLUSH)])
+    return _Strip(chunks.pack(b"IDAT", blocks), len(filtered), zlib_ng.adler32(filtered))
 
 
 def _filtered(pixels: np.ndarray, rows: range, filters: int) -> memoryview:
