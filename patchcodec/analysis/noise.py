@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from patchcodec.analysis.sampling import MEDIAN_OF_NORMAL, sample_squares
+from patchcodec.analysis.sampling import MEDIAN_OF_NORMAL, interpolated, sample_squares
 
 _SIDE = 4
 _SAMPLED_SQUARES = 16384
@@ -33,7 +33,7 @@ class NoiseLevels(NamedTuple):
     ties: np.ndarray  # the share of samples that equal their neighbour
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        return np.interp(values, self.levels, self.sigmas)
+        return interpolated(values, self.levels, self.sigmas)
 
 
 def _median(values: np.ndarray) -> Any:

@@ -32,6 +32,21 @@ def middle_of(shape: tuple[int, ...], side: int) -> tuple[slice, slice]:
     return slice(y, y + side), slice(x, x + side)
 
 
+def interpolated(values: np.ndarray, places: np.ndarray, results: np.ndarray) -> np.ndarray:
+    """As `np.interp`, which is slow on values in no order. Small whole numbers go through a table."""
+    if isinstance(values, np.ndarray) and values.dtype in (np.uint8, np.uint16) and values.size:
+        low, high = int(values.min()), int(values.max())
+        if high - low < values.size:
+            return np.interp(np.arange(low, high + 1), places, results).take(values - low)
+    return np.interp(values, places, results)
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """As `np.unique`, which takes several times as long as sorting."""
+    ordered = np.sort(values, axis=None)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
 def grown(marks: np.ndarray) -> np.ndarray:
     """With the eight neighbours of each mark."""
     marks = np.pad(marks, 1)

@@ -76,6 +76,8 @@ def measure_colour(
     in the second and third planes then leave brightness alone, so those can be coarser.
     """
     height, width, channels = pixels.shape
+    if scale and channels == 1:
+        return Colour(scale.centre, scale.spans, (), scale.curves)
     y, x = spread_places(height, width, _SAMPLED_DRAWN_PIXELS if is_drawn else _SAMPLED_PIXELS)
     pairs = np.array([y, (y + 2) % height]), np.array([x, (x + 2) % width])
     samples = pixels[pairs]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from patchcodec.analysis.sampling import spread_places
+from patchcodec.analysis.sampling import distinct, spread_places
 from patchcodec.defaults import DEFAULT_QUALITY
 from patchcodec.encoder.options import Options
 from patchcodec.format.series import colour_count
@@ -23,10 +23,9 @@ def _are_few(colour: np.ndarray) -> bool:
     codes = colour[..., 0].astype(np.uint32)
     for channel in range(1, colour.shape[-1]):
         codes = codes << 8 | colour[..., channel]
-    codes = np.sort(codes[codes != np.roll(codes, 1)])  # most of a picture with few values is flat
-    distinct = codes[codes != np.roll(codes, 1)]
-    is_grey = colour.shape[-1] == 1 or (distinct == (distinct & 255) * 0x010101).all()
-    return len(distinct) <= (_FEW_GREYS if is_grey else _FEW_COLOURS)
+    values = distinct(codes[codes != np.roll(codes, 1)])  # most of a picture with few values is flat
+    is_grey = colour.shape[-1] == 1 or (values == (values & 255) * 0x010101).all()
+    return len(values) <= (_FEW_GREYS if is_grey else _FEW_COLOURS)
 
 
 def _has_few_values(pixels: np.ndarray) -> bool:

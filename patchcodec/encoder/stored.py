@@ -5,7 +5,8 @@ import numpy as np
 
 _WEBP_HEAD = 20  # bytes before the body of the VP8L chunk
 # libjxl's effort at each of ours. Above 3, each step doubles its time and saves about one byte in 100.
-_JPEG_XL_EFFORTS = (1, 2, 3, 3, 5, 6, 7, 8, 9)
+_JPEG_XL_EFFORTS = (1, 2, 3, 3, 4, 6, 7, 8, 9)
+_WEBP_METHODS = (1, 1, 1, 1, 1, 5, 5, 5, 5)  # the higher one is far slower, and only at times smaller
 _CORRECTION_EFFORTS, _DEEP_CORRECTION_EFFORTS = (4, 5, 6, 7, 7, 8, 9, 9, 9), (3, 3, 3, 4, 5, 7, 7, 8, 9)
 _REPEATS_PAY = 1.5  # WebP is tried where a quick compressor needs under so many times JPEG XL's bytes
 _NO_CHANGE, _SPARSE = 128, 0.01  # with a smaller share of changes, WebP is as small and far quicker
@@ -24,12 +25,9 @@ def _store_drawing(samples: np.ndarray, effort: int) -> bytes:
     """As lossless WebP, which is quick to find repeats, as in text. It holds 8 bits only."""
     rgb = samples.repeat(3 // samples.shape[2], 2)
     # Only above level 75 does libwebp look for repeats in the whole picture.
-    data = bytes(
-        imagecodecs.webp_encode(
-            rgb, lossless=True, level=76 + 2 * effort, method=min(effort, 5), numthreads=1
-        )
-    )
-    return data[_WEBP_HEAD:]
+    level, method = 76 + 2 * effort, _WEBP_METHODS[effort - 1]
+    data = imagecodecs.webp_encode(rgb, lossless=True, level=level, method=method, numthreads=1)
+    return bytes(data)[_WEBP_HEAD:]
 
 
 def _is_sparse(samples: np.ndarray) -> bool:

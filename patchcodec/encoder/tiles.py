@@ -41,8 +41,7 @@ BOUNDED_STEPS = (0.44, 1.3)  # that patches try under an error bound, as shares 
 _LOOSE = 1 / 24  # of the range: only under so coarse a correction can the coarser patches win
 _TEXTBOOK_OUTLIER = 4  # nominal ranges
 KEPT_TILES = 32  # up to so many keep their planes until their errors have been measured
-TRIAL_SIZE, _TRIAL_EFFORT = 192, 3
-EFFORTS_SPARED = 3  # by patches under a dense correction, which takes nearly all the bytes anyway
+_TRIAL_SIZES, _TRIAL_EFFORT = {8: 192, 16: 120}, 3  # by depth; deep samples are slow to store
 HEADER_OF_PATCHES = 32  # bytes, about
 
 
@@ -105,15 +104,16 @@ class Encoder:
         layers = Layers(write_layer(plan.model, plan.patches, searched, planes), mask=tile.mask)
         if not self.options.measure:
             return CodedTile(layers)
+        if len(self.source.tiles) <= (KEPT_TILES if plan.patches.filter else 1):
+            return CodedTile(layers, planes=as_decoded(searched))
         errors = None if plan.patches.filter else tile.errors(self._pixels(searched, tile.colour))
-        keeps = len(self.source.tiles) <= (KEPT_TILES if errors is None else 1)
-        return CodedTile(layers, errors, as_decoded(searched) if keeps else None)
+        return CodedTile(layers, errors)
 
     def _refined(self, plan: _Plan, refinement: float, tile: TileSource) -> CodedTile:
         """Patches, and a correction that is finer by `refinement` octaves than one of outliers alone."""
         layer, base = self._base(plan, tile.picture())
         top = 2**self.header.depth - 1
-        patch_step = 2 ** (plan.patches.steps.planes[0] / OCTAVE - 8) * self._widest_span() / PLANE_RANGE
+        patch_step = 2 ** (max(plan.patches.steps.planes) / OCTAVE - 8) * self._widest_span() / PLANE_RANGE
         # The textbook codec's errors may be large by design.
         outlier = _TEXTBOOK_OUTLIER * self._widest_span() if self.textbook else FIRST_CORRECTION * patch_step
         coarsest = min(max(outlier, 2), top)
@@ -160,7 +160,7 @@ class Encoder:
     def _best_plan(self, step: int) -> _Plan | None:
         """How fine the patches under a correction should be, if any, varies: try a few on a piece."""
         busiest = max(self.source.tiles, key=lambda tile: tile.rough_size)
-        piece = busiest.cut(middle_of(busiest.colour.shape, TRIAL_SIZE))
+        piece = busiest.cut(middle_of(busiest.colour.shape, _TRIAL_SIZES[self.header.depth]))
         if self.header.depth > 8:
             piece.effort = min(piece.effort, _TRIAL_EFFORT)
         is_loose = step > _LOOSE * (self.source.values.widest if self.header.depth > 8 else 256)
@@ -174,8 +174,8 @@ class Encoder:
 
     def within(self, max_error: int) -> Draft:
         step = 2 * min(max_error, 2 ** (self.header.depth - 1) - 1) + 1
-        if self.header.depth > 8:
-            self.breadth = EFFORTS[max(self.options.effort - EFFORTS_SPARED, 1)]
+        if self.header.depth > 8:  # the correction then takes much of the bytes, whatever the patches
+            self.breadth = EFFORTS[max(self.options.effort - 1, 1)]
         plan = self._best_plan(step)
 
         def code(tile: TileSource) -> CodedTile:

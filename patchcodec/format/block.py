@@ -29,6 +29,11 @@ class Layer(NamedTuple):
     data: bytes  # an image file, or Deflate data with a byte for each sample
     terms: tuple[Term, ...]  # one for each channel
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it serves several planes."""
+        return len(self.terms) > 1 or len(self.terms[0].weights) > 1
+
 
 class Scale(NamedTuple):
     """How a plane's totals become samples."""

@@ -36,8 +36,7 @@ def _recent_layer(*given: Any) -> np.ndarray:
 
 def _load_for_later(layer: Layer, *rest: Any) -> np.ndarray:
     """Someone who asks for one plane will ask for the next, so a layer that serves several is kept."""
-    is_shared = len(layer.terms) > 1 or len(layer.terms[0].weights) > 1
-    return (_recent_layer if is_shared else load_layer)(layer, *rest)
+    return (_recent_layer if layer.is_shared else load_layer)(layer, *rest)
 
 
 class StoredStack(StoredFile):

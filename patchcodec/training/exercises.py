@@ -46,6 +46,7 @@ def _tune(random: np.random.Generator) -> Tune:
         first_step=-0.3 - tilt / 30,
         chroma_steps=(second, third),
         masking=random.uniform(0.03, 0.3),
+        coarse_masking=random.uniform(0, 0.15),
     )
 
 

@@ -19,7 +19,7 @@ def test_damage_gives_pixels_or_our_error():
 
 def test_the_bounds_checks_cover_vectors():
     stray = (
-        "import numpy as np; from patchcodec.encoder.search.tuning import _cell_variances as kernel;"
-        "kernel(np.zeros((30, 27), np.int16), np.zeros((1, 1), np.float32))"
+        "import numpy as np; from patchcodec.encoder.search.tuning import _cell_moments as kernel;"
+        "kernel(np.zeros((30, 27), np.int16), *np.zeros((2, 1, 1), np.float32))"
     )
     assert "IndexError" in run_with_bounds_checks("-c", stray).stderr

@@ -12,7 +12,7 @@ from patchcodec import Model
 from patchcodec.encoder.colour import measure_colour, to_planes
 from patchcodec.encoder.search.nodes import start_search
 from patchcodec.encoder.search.trellis import quantise, trace_back
-from patchcodec.encoder.search.tuning import EFFORTS, TUNES, _cell_variances, choose_patches, steps_for
+from patchcodec.encoder.search.tuning import EFFORTS, TUNES, _cell_moments, choose_patches, steps_for
 from patchcodec.encoder.search.writing import write_layer
 from patchcodec.format import image as container
 from patchcodec.format.decoder.colour import to_pixels
@@ -69,11 +69,11 @@ def test_no_rounding_reaches_the_logarithms_of_lanes():
     assert found.tolist() == [reference_decoder.log2(value) for value in values.tolist()]
 
 
-def test_cell_variances():
+def test_cell_moments():
     plane = np.random.default_rng(0).integers(-8191, 8192, (72, 96)).astype(np.int16)
-    variances = np.empty((4, 8), np.float32)
-    _cell_variances(plane, variances)
-    np.testing.assert_allclose(variances, plane[24:48, 24:72].reshape(4, 6, 8, 6).var((1, 3)), rtol=1e-4)
+    moments, cells = np.empty((2, 4, 8), np.float32), plane[24:48, 24:72].reshape(4, 6, 8, 6)
+    _cell_moments(plane, *moments)
+    np.testing.assert_allclose(moments, [cells.mean((1, 3)), cells.var((1, 3))], rtol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -24,7 +24,8 @@ class Tune(NamedTuple):
     tilt: int = 0
     first_step: float = 0.0  # of the first plane in the finest block, against the step that `quality` sets
     chroma_steps: tuple[float, float] = (0.0, 0.0)  # of the other planes, against the first
-    masking: float = 0.0  # a block's step grows as this power of its variance
+    masking: float = 0.0  # a block's step grows as this power of the variance within its cells,
+    coarse_masking: float = 0.0  # and as this power of that between them
     bit_price: float = 0.35  # in squared steps
     top_boost: float = 0.0  # how much finer the step is at quality 100; it sets in at BOOST_FROM
     headroom: float = 0.0  # how much finer than the others a block may be that is copied often, or is flat
@@ -37,10 +38,11 @@ class Tune(NamedTuple):
 TUNES = {
     "psnr": Tune(),
     "visual": Tune(
-        tilt=21,
+        tilt=18,
         first_step=-1.0,
-        chroma_steps=(0.35, -0.5),
-        masking=0.2,
+        chroma_steps=(0.3, -0.55),
+        masking=0.13,
+        coarse_masking=0.11,
         top_boost=0.8,
         filter_below=55,
         chroma_weight=0.62,
@@ -145,7 +147,7 @@ def steps_for(quality: float, tune: Tune, colour: Colour) -> Steps:
 
 
 @kernel
-def _cell_variances(plane: np.ndarray, variances: np.ndarray) -> None:
+def _cell_moments(plane: np.ndarray, means: np.ndarray, variances: np.ndarray) -> None:
     for row in range(variances.shape[0]):
         for column in range(variances.shape[1]):
             sums = squares = full(CELL, 0, np.float32)
@@ -155,6 +157,7 @@ def _cell_variances(plane: np.ndarray, variances: np.ndarray) -> None:
                     load(plane, y * plane.shape[1] + MARGIN + column * CELL, CELL) - origin, np.float32
                 )
                 sums, squares = sums + samples, squares + samples * samples
+            means[row, column] = origin + total(sums) / CELL**2
             variances[row, column] = total(squares) / CELL**2 - (total(sums) / CELL**2) ** 2
 
 
@@ -171,10 +174,21 @@ def _reuse_steps(variances: np.ndarray, links: np.ndarray) -> np.ndarray:
     return np.where(_by_block(detailed), -np.log2(mean_uses) / 2, FLAT_BLOCK_STEP)
 
 
-def _block_steps(variances: np.ndarray, links: np.ndarray, tune: Tune) -> np.ndarray:
+def _blurred(blocks: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        padded = np.concatenate([blocks[:1], blocks, blocks[-1:]])
+        blocks = (padded[:-2] + 4 * blocks + padded[2:]).T / 6
+    return blocks
+
+
+def _block_steps(means: np.ndarray, variances: np.ndarray, links: np.ndarray, tune: Tune) -> np.ndarray:
     """Busy blocks hide errors. Averaging logarithms keeps one edge from making a calm block look busy."""
     calm = tune.calm_variance * SAMPLES_IN_A_LEVEL**2
     octaves = tune.masking * _by_block(np.log2(1 + np.maximum(variances, 0) / calm)) / BLOCK_CELLS**2
+    if tune.coarse_masking:
+        between = _by_block(np.square(means)) / BLOCK_CELLS**2 - np.square(_by_block(means) / BLOCK_CELLS**2)
+        # Masking reaches past a block's edge, and steps that change slowly take fewer bits.
+        octaves = _blurred(octaves + tune.coarse_masking * np.log2(1 + between / calm))
     if tune.headroom:
         octaves += tune.headroom + _reuse_steps(variances, links)
     return np.clip(np.rint(octaves * OCTAVE / layout.BLOCK_STEP_UNIT), 0, layout.BLOCK_STEP_CHOICES - 1)
@@ -185,12 +199,12 @@ def choose_patches(
 ) -> Tile:
     """Search the planes `source` of a tile of this height and width."""
     tile = start_tile(pack(model, True), steps, *shape, stream=None)
-    variances = np.empty([(length - 2 * MARGIN) // CELL for length in source.shape[1:]], np.float32)
-    _cell_variances(source[0], variances)
+    means, variances = np.empty((2, *((side - 2 * MARGIN) // CELL for side in source.shape[1:])), np.float32)
+    _cell_moments(source[0], means, variances)
     links = link_repeats(source[0], variances) if breadth.copy_tries else NO_LINKS
     tile.work["has_copies"] = links is not NO_LINKS
     if steps.vary:
-        chosen = _block_steps(variances, links, tune)
+        chosen = _block_steps(means, variances, links, tune)
         tile.work["block_steps"][: chosen.shape[0], : chosen.shape[1]] = chosen
     search_tile(tile, start_search(model, source, breadth, tune.bit_price, links))
     return tile

@@ -19,8 +19,7 @@ from patchcodec.encoder.stacks.builder import (
 )
 from patchcodec.encoder.stacks.few_values import as_counts, as_exceptions, has_few_values
 from patchcodec.encoder.stacks.quantiser import MOST_STEPS, knots_for, straight
-from patchcodec.encoder.stacks.rotated import rotated, rotation_for
-from patchcodec.encoder.tiles import EFFORTS_SPARED
+from patchcodec.encoder.stacks.rotated import EFFORTS_SPARED, rotated, rotation_for
 from patchcodec.format.block import Scale, Term
 from patchcodec.format.image import MAX_FILLS
 from patchcodec.format.tiling import Box
@@ -217,14 +216,15 @@ class _Plan(NamedTuple):
         return rotated(piece, scales, self.rotation, coder, is_corrected=True)
 
     def trial_size(self, piece: Piece, reach: int, coder: LayerCoder) -> float:
-        """The bytes that the piece may take, by its middle and a few planes' corrections."""
+        """The bytes that the piece may take, by its middle, and by a few planes for what each has alone."""
         trial, count = trial_piece(piece), len(piece.samples)
-        builder, planes = self.builder(trial, coder), range(0, count, -(-count // _TRIAL_PLANES))
-        sizes = [
-            size_of(layers) * piece.samples.size / trial.samples.size + _HEADER_BYTES * len(layers)
-            for layers in (builder.layers, _correct(builder, reach, planes, self.is_prediction))
-        ]
-        size = sizes[0] + sizes[1] * count / len(planes)
+        planes = range(0, count, -(-count // _TRIAL_PLANES))
+        few = self.rotation and self.rotation._replace(own=self.rotation.own & np.isin(range(count), planes))
+        builder = self._replace(rotation=few).builder(trial, coder)
+        size = 0.0
+        for coded in builder.layers + _correct(builder, reach, planes, self.is_prediction):
+            one = size_of([coded]) * piece.samples.size / trial.samples.size + _HEADER_BYTES
+            size += one if coded.layer.is_shared else one * count / len(planes)
         if self.rotation:
             return size + self.rotation.axes.size
         distinct = len({plane.tobytes() for plane in trial.samples}) if is_picture_type(piece) else count
@@ -247,8 +247,9 @@ def within(piece: Piece, bound: float, coder: LayerCoder) -> CodedBlock:
             # Planes on their own gain nothing from patches if they are exact, and pictures know what to try.
             if len(rotation.axes) or (reach and not is_picture_type(piece)):
                 plans.append(_Plan(scale, rotation, is_prediction))
-    if piece.group.has_bands and any(plan.rotation and len(plan.rotation.axes) for plan in plans):
-        del plans[0]  # what bands promise to save, they do
+    mixing = [plan for plan in plans if plan.rotation and len(plan.rotation.axes)]
+    if any(piece.group.has_bands or (plan.is_prediction and dtype.itemsize > 1) for plan in mixing):
+        del plans[0]  # what a rotation of bands or of deep, noisy planes promises to save, it does
     best = min(plans, key=lambda plan: plan.trial_size(piece, reach, coder)) if len(plans) > 1 else plans[0]
     if best.rotation is None and is_picture_type(piece):
         return as_pictures(piece, coder, max_error=reach)

@@ -123,8 +123,7 @@ class BlockBuilder:
         count, shape = len(self.scales), self.piece.samples.shape[1:]
         shared, own = list[CodedLayer](), [list[CodedLayer]() for _ in range(count)]
         for coded in self.layers:
-            (_, first, weights), *others = coded.layer.terms
-            (shared if others or len(weights) > 1 else own[first]).append(coded)
+            (shared if coded.layer.is_shared else own[coded.layer.terms[0].first]).append(coded)
 
         channels = np.concatenate([np.empty((0, *shape), np.uint16), *(coded.channels for coded in shared)])
         weights_by_plane = weights_of([coded.layer for coded in shared], count)

@@ -16,13 +16,12 @@ from patchcodec.analysis.labels import are_codes
 from patchcodec.analysis.mosaic import is_mosaic
 from patchcodec.analysis.noise import NoiseLevels, noise_by_level
 from patchcodec.analysis.rotation import Rotation, cell_noise, sample_cells, usable_cells
-from patchcodec.analysis.sampling import grown
+from patchcodec.analysis.sampling import distinct, grown, interpolated
 from patchcodec.analysis.validity import either
 from patchcodec.encoder.stacks import blocks
 from patchcodec.encoder.stacks.builder import BlockBuilder, CodedBlock, LayerCoder
 from patchcodec.encoder.stacks.quantiser import MOST_STEPS, STEP, Quantiser, curved
-from patchcodec.encoder.stacks.rotated import rotated, rotation_for
-from patchcodec.encoder.tiles import EFFORTS_SPARED
+from patchcodec.encoder.stacks.rotated import EFFORTS_SPARED, rotated, rotation_for
 from patchcodec.format.block import Scale
 from patchcodec.format.decoder.block import samples_of
 from patchcodec.format.decoder.values import SITES
@@ -97,7 +96,7 @@ def _channel_noise(group: Group, planes: list[int]) -> NoiseLevels:
 
 def _unit_of(cells: np.ndarray) -> float | None:
     """The usual gap between the values in some cells; None if they show codes, or no noise."""
-    values = np.unique(cells)
+    values = distinct(cells)
     ties = max(np.mean(np.diff(cells, axis=axis) == 0) for axis in (1, 2)) if len(values) > 1 else 1
     if not ties <= _MOST_TIES or (len(values) <= _FEW_VALUES and are_codes(values)):
         return None
@@ -163,7 +162,7 @@ def _nearest_steps(values: np.ndarray, scale: Scale, dtype: np.dtype) -> np.ndar
     """The values in roundings. Whole numbers decode to uneven gaps, whose middles must be the thresholds."""
     counts = np.arange(math.ceil(Quantiser(scale).length * _ROUNDINGS) + 1)
     decoded, counts = np.unique(samples_of(counts * (STEP // _ROUNDINGS), scale, dtype), return_index=True)
-    return np.interp(values, decoded, counts)
+    return interpolated(values, decoded, counts)
 
 
 class _Attempt:
@@ -227,10 +226,11 @@ class _Attempt:
                 exceptions |= is_end & (decoded != samples)
         errors = np.where(exceptions, 0, np.subtract(decoded, samples, dtype=np.float64))
         cells, cell_errors = sample_cells(samples[None])[0], sample_cells(errors[None])[0]
-        ratios = np.where(cell_errors == 0, 0, cell_errors / noise.at(cells))
+        sigmas = noise.at(cells)
+        ratios = np.where(cell_errors == 0, 0, cell_errors / sigmas)
         bands = np.array_split(ratios[cells.mean((1, 2)).argsort()], min(_BANDS, len(cells)))
         is_close = all(np.square(band).mean() <= self.share**2 for band in bands)
-        sigma, mean = np.nanmedian(noise.at(cells)), np.nanmean(cells)
+        sigma, mean = np.nanmedian(sigmas), np.nanmean(cells)
         by_chance = _BY_CHANCE * cell_errors.std() / math.sqrt(errors.size)
         if not (is_close and abs(errors.mean()) <= _MOST_BIAS * min(sigma, abs(mean) / 2) + by_chance):
             self.failed.add(plane)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from patchcodec.analysis.sampling import interpolated
 from patchcodec.format.block import MOST_KNOTS, Scale
 from patchcodec.format.decoder.block import CURVE_BITS
 
@@ -28,9 +29,10 @@ class Quantiser(NamedTuple):
         knots, divisor, exponent = self.scale
         if not knots:  # an exact plane takes no part
             return np.zeros(samples.shape)
-        levels = np.ldexp(samples, -exponent, dtype=np.float64)
         if len(knots) > 2:
-            return np.interp(levels, knots, np.arange(len(knots)) * (divisor * 2**CURVE_BITS / STEP))
+            steps = np.arange(len(knots)) * (divisor * 2**CURVE_BITS / STEP)
+            return interpolated(samples, np.ldexp(np.array(knots, np.float64), exponent), steps)
+        levels = np.ldexp(samples, -exponent, dtype=np.float64)
         levels -= knots[0] - 0.5  # the decoder rounds down
         levels *= divisor / STEP
         return levels

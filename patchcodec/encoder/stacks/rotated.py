@@ -15,6 +15,7 @@ from patchcodec.encoder.stacks.builder import BlockBuilder, CodedLayer, LayerCod
 from patchcodec.encoder.stacks.quantiser import STEP, Quantiser
 from patchcodec.format.block import Scale, Term
 
+EFFORTS_SPARED = 3  # by layers under a dense correction, which takes nearly all the bytes anyway
 PICTURE_STEP = 16  # in the samples of a layer
 PICTURE_STEPS = 4000  # so many fit in one layer
 _EVENT_SIGMAS = 6.5  # so far an event stands out from the error around it
@@ -70,7 +71,7 @@ def _whole_axes(rotation: Rotation, area: int) -> list[Term]:
 
 def _add_mixed(planes: np.ndarray, axes: np.ndarray, components: np.ndarray) -> None:
     """A few rows at a time, to need no second copy of the planes."""
-    for top in range(0, planes.shape[1], _ROWS_AT_ONCE):
+    for top in range(0, planes.shape[1], _ROWS_AT_ONCE) if len(axes) else ():
         rows = np.s_[:, top : top + _ROWS_AT_ONCE]
         planes[rows] += np.tensordot(axes.T.astype(planes.dtype), components[rows], 1)
 
