@@ -153,7 +153,7 @@ def test_pillows_thumbnail_and_draft_ask_for_a_small_picture(box, monkeypatch):
 
 def test_pillow_spends_nothing_under_zero_alpha():
     pixels = photo(96, 96, 4)
-    pixels[:, 20:, 3] = 0
+    pixels[:, :20, 3], pixels[:, 20:, 3] = 255, 0
     assert len(saved(pixels, "PCA")) < 0.7 * len(saved(pixels, "PCA", transparent=False))
 
 

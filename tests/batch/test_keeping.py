@@ -207,7 +207,7 @@ def test_a_stripped_heic_is_kept_only_if_all_of_it_is_understood(extra):
     pillow_heif = pytest.importorskip("pillow_heif")
     image = pillow_heif.from_pillow(Image.fromarray(NOISY).convert("RGBA" if extra == "alpha" else "RGB"))
     image.info["thumbnails"] = [64] * (extra == "thumbnail")
-    image.save("a.heic", quality=30, exif=camera_exif().tobytes(), xmp=XMP, icc_profile=WIDE_PROFILE)
+    image.save("a.heic", quality=20, exif=camera_exif().tobytes(), xmp=XMP, icc_profile=WIDE_PROFILE)
     box = (8 + len(SECRET)).to_bytes(4) + b"uuid" + SECRET.encode()
     source = Path("a.heic").read_bytes() + box * (extra == "box")
     data, record = encoded("a.heic", source, "--strip")
