@@ -14,7 +14,6 @@ from suites import publish
 from threadpoolctl import threadpool_limits
 
 import patchcodec
-from patchcodec.reports.common.machine import timed
 
 
 def stacks(folder):
@@ -109,37 +108,13 @@ def bounds(chosen):
     publish("stack_bounds", ["Stack", "`max_error`", "patchcodec", "Plane by plane", "SZ3", "JPEG-LS"], rows)
 
 
-def speed(chosen):
-    """How many times as fast as each plane alone, for the same options."""
-
-    def ratios(stack, axes, **target):
-        data, encoding = timed(lambda: patchcodec.encode(stack, axes=axes, threads=1, **target))
-        files, encoding_alone = timed(
-            lambda: [patchcodec.encode(plane, threads=1, **target) for plane in stack]
-        )
-        decoding = timed(lambda: patchcodec.decode(data, threads=1))[1]
-        decoding_alone = timed(lambda: [patchcodec.decode(file, threads=1) for file in files])[1]
-        return f"{encoding_alone / encoding:.1f}, {decoding_alone / decoding:.1f}"
-
-    rows = []
-    for name, (stack, axes, _, errors) in chosen.items():
-        ours(stack[:2, :96, :96], axes, quality=70)
-        targets = {"noise_error": 0.5}, {"quality": 70}, {"max_error": errors[1]}, {"lossless": True}
-        rows.append([name, *(ratios(stack, axes, **target) for target in targets)])
-    publish(
-        "stack_speed",
-        ["Encoding, decoding", "`noise_error=0.5`", "`quality=70`", "`max_error`", "`lossless`"],
-        rows,
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds stacks")
-    parser.add_argument("tables", nargs="*", default=["sizes", "bounds", "speed"])
+    parser.add_argument("tables", nargs="*", default=["sizes", "bounds"])
     options = parser.parse_args()
     found = stacks(options.data / "stacks")
     with threadpool_limits(1):
-        for table in (sizes, bounds, speed):
+        for table in (sizes, bounds):
             if table.__name__ in options.tables:
                 table(found)
