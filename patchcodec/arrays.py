@@ -75,11 +75,9 @@ class LazyArray:
         self._path, self._stream, self._file, self._place = Path(stream.name).absolute(), stream, file, place
         self._decoding, self._max_pixels = decoding._replace(will_read_on=True), max_pixels
         self._series = file.series[place]
-        self.shape, self.axes, self.dtype = (
-            self._series.shape,
-            self._series.axes,
-            np.dtype(self._series.dtype),
-        )
+        self.shape = self._series.shape
+        self.axes = self._series.axes
+        self.dtype = np.dtype(self._series.dtype)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.series_count = len(file.series)
 

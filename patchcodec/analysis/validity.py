@@ -29,10 +29,8 @@ def _markers(samples: np.ndarray, hidden: np.ndarray | None) -> np.ndarray | Non
         return None
     low, high = values.min(), values.max()
     is_inner = (values > low) & (values < high)
-    first, last = (
-        float(values.min(where=is_inner, initial=high)),
-        float(values.max(where=is_inner, initial=low)),
-    )
+    first = float(values.min(where=is_inner, initial=high))
+    last = float(values.max(where=is_inner, initial=low))
     if (span := last - first) <= 0:
         return None
     is_usual = low < 0 and np.count_nonzero(values == low) >= _REPEATS

@@ -114,10 +114,8 @@ def _busiest_classes(model: Model, samples: Sequence[Samples]) -> list[list[int]
     """By level, the classes that code most for their size, of those with enough patches to be fitted."""
     options = []
     for level, (size, part) in enumerate(zip(SIZES, samples, strict=True)):
-        stored, weights = (
-            len(model.arrays[f"{size}.basis"]),
-            model.arrays[f"{size}.basis"][0].size + 40 * size * (size + 9),
-        )
+        stored = len(model.arrays[f"{size}.basis"])
+        weights = model.arrays[f"{size}.basis"][0].size + 40 * size * (size + 9)
         patches = part.take(np.flatnonzero(part.class_ >= 0))
         counts = np.bincount(patches.class_ % stored, minlength=stored)
         work = np.bincount(patches.class_ % stored, 3 + np.count_nonzero(patches.indices, 1), stored)
@@ -178,11 +176,9 @@ def adapt(
     images: Iterable[np.ndarray], seed: int = 0, threads: int | None = None, progress: Progress | None = None
 ) -> Training:
     """As `train`, with the measurements beside the model."""
-    random, threads, progress = (
-        np.random.default_rng(seed),
-        thread_count(threads),
-        progress or (lambda *_: None),
-    )
+    random = np.random.default_rng(seed)
+    threads = thread_count(threads)
+    progress = progress or (lambda *_: None)
     learnt, aside = _Reservoir(KEPT_SAMPLES, random), _Reservoir(KEPT_SAMPLES // 8, random)
     for index, image in enumerate(images):
         pixels = np.atleast_3d(checked_picture(image))

@@ -89,11 +89,9 @@ def _backpropagate(
         for i in range(count + 1):
             row = (own * positions + i) * _ROW
             memory += load(weights.memory, row, MEMORY) * news
-            recalled, to_scale, to_stop = (
-                max(memory, 0),
-                load(weights.memory, row + MEMORY, MEMORY),
-                load(weights.memory, row + 2 * MEMORY, MEMORY),
-            )
+            recalled = max(memory, 0)
+            to_scale = load(weights.memory, row + MEMORY, MEMORY)
+            to_stop = load(weights.memory, row + 2 * MEMORY, MEMORY)
             trail[i, MEMORY], stop_slope, scale_slope = news, 0.0, 0.0
             if i == 0 or news > 0:
                 odds = total(recalled * to_stop) + weights.bias[own, i, 1]

@@ -53,11 +53,9 @@ class _ClassDescent:
     """Descent for an array with a part per class: all parts move together, and each a little by itself."""
 
     def __init__(self, weights: np.ndarray, class_rate: float) -> None:
-        self.own, self.common, self.class_rate = (
-            Descent(weights),
-            Descent(np.zeros_like(weights[0])),
-            class_rate,
-        )
+        self.own = Descent(weights)
+        self.common = Descent(np.zeros_like(weights[0]))
+        self.class_rate = class_rate
 
     def step(self, gradient: np.ndarray, rate: float) -> None:
         self.common.step(gradient.sum(0), rate)

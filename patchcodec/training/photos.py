@@ -127,10 +127,8 @@ def train_photo_model(
 ) -> Iterator[Parameters]:
     """Yield the model after each round of `crops` crops."""
     random = np.random.default_rng(seed)
-    parameters, levels = (
-        _blank_parameters(random),
-        [RunningClasses(size, s.stored, s.rank, SCATTER_MEMORY) for size, s in SHAPES.items()],
-    )
+    parameters = _blank_parameters(random)
+    levels = [RunningClasses(size, s.stored, s.rank, SCATTER_MEMORY) for size, s in SHAPES.items()]
     _start(parameters, levels, draw_exercises(photos, crops, random), random, threads)
     for done in range(rounds):
         progress = done / rounds

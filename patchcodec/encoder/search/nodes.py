@@ -259,10 +259,8 @@ def _search_block(tile: Tile, search: Search, node: Node) -> None:
             return
         split[level - 1] += min(whole[level], split[level])
         size = BLOCK >> (level - 1)
-        node, is_new = (
-            Node(node.plane, level - 1, node.y // size * size, node.x // size * size, node.step),
-            False,
-        )
+        node = Node(node.plane, level - 1, node.y // size * size, node.x // size * size, node.step)
+        is_new = False
 
 
 @kernel

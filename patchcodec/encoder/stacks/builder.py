@@ -61,10 +61,8 @@ class LayerCoder:
         valid: np.ndarray | None = None,
         **target: Any,
     ) -> CodedLayer:
-        ours, planes = (
-            self.options,
-            planes_of(pixels, None, pixels.size).with_nodata(nodata).with_valid(valid),
-        )
+        ours = self.options
+        planes = planes_of(pixels, None, pixels.size).with_nodata(nodata).with_valid(valid)
         target.setdefault("filter", ours.filter)
         options = Options(
             effort=ours.effort,

@@ -103,10 +103,8 @@ def _reconstructions(page: Page, sample: Crop, overview: np.ndarray, ks: Sequenc
         "earlier square, and the projection's error includes the repeated edge that fills the last patches."
     )
     pixels, window = sample
-    rows, tiles = (
-        [],
-        [Tile("original", pixels[window], "Original"), Tile("whole", overview, "The whole picture")],
-    )
+    rows = []
+    tiles = [Tile("original", pixels[window], "Original"), Tile("whole", overview, "The whole picture")]
     for k in ks:
         for basis in ("pca", "dct"):
             data = encode_textbook(pixels, basis, k, TEXTBOOK_QUALITY)

@@ -44,10 +44,8 @@ def paint_copy(tile: Tile, node: Node, offset: Offset) -> None:
     copy_square(size, window_at(tile.planes, node.plane, y, x), target)
     # To its neighbours and to the filter, a copy is as busy as its source.
     source = cell_at(tile.cells, node.plane, y + size // 2, x + size // 2)
-    activity, reach = (
-        element(tile.cells, source + fields.ACTIVITY),
-        element(tile.cells, source + fields.REACH),
-    )
+    activity = element(tile.cells, source + fields.ACTIVITY)
+    reach = element(tile.cells, source + fields.REACH)
     note_patch(tile, node, (wide(activity), wide(reach)), (0, 0), offset)
 
 
