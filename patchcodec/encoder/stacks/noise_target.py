@@ -16,7 +16,7 @@ from patchcodec.analysis.labels import are_codes
 from patchcodec.analysis.mosaic import is_mosaic
 from patchcodec.analysis.noise import NoiseLevels, noise_by_level
 from patchcodec.analysis.rotation import Rotation, cell_noise, sample_cells, usable_cells
-from patchcodec.analysis.sampling import distinct, grown, interpolated
+from patchcodec.analysis.sampling import distinct, grown
 from patchcodec.analysis.validity import either
 from patchcodec.encoder.stacks import blocks
 from patchcodec.encoder.stacks.builder import BlockBuilder, CodedBlock, LayerCoder
@@ -33,6 +33,9 @@ _MOST_TIES = 0.3  # if more samples equal their neighbours, the noise is under o
 _FEW_VALUES = 64
 _LEAST_STEP = 1.5  # in units: a finer step saves nothing
 _STEPS_IN_TEXTURE = 64  # across the range, at least
+_TAIL = 3  # in sigmas: so far below a level, a sample may still be its noise
+_DIMMING = 2.0 ** np.arange(-10, 1)  # shares of the darkest noise that was measured
+_PILED_UP = 8  # so many samples at one value, just under a bad pixel's, are saturated
 _CELLS_FOR_THIRDS = 48
 _BANDS = 4  # of levels, in each of which the error is checked
 _MOST_BIAS = 0.02  # in sigmas, and twice the share of a mean
@@ -114,6 +117,18 @@ def _steps(sigmas: np.ndarray, share: float, unit: float) -> np.ndarray:
     return np.fmax(widths * sigmas, unit)
 
 
+def _down_to(darkest: float, noise: NoiseLevels) -> tuple[np.ndarray, np.ndarray]:
+    """Levels, with the least noise that they can have, down to features too small to be measured.
+
+    Those may be all but black, and a sensor's variance falls no faster than the light.
+    """
+    edge = noise.levels[0] - _TAIL * noise.sigmas[0]
+    if not darkest < edge - _TAIL * noise.sigmas[0]:
+        return noise.levels, noise.sigmas
+    levels, sigmas = darkest + (edge - darkest) * _DIMMING**2, noise.sigmas[0] * _DIMMING
+    return np.append(levels, noise.levels), np.append(sigmas, noise.sigmas)
+
+
 @np.errstate(all="ignore")  # what overflows gets no scale, and is exact
 def measure(group: Group, share: float) -> list[PlaneNoise | None]:
     """Each plane's noise and scale; None for one that stays exact.
@@ -134,7 +149,8 @@ def measure(group: Group, share: float) -> list[PlaneNoise | None]:
         # Only whole numbers can be exact at some levels and not at others.
         if np.median(steps) < _LEAST_STEP * unit or not (noise.sigmas.all() or unit == 1):
             continue
-        if not (shared := curved(ends, noise.levels, _ROUNDINGS * steps, cells.dtype)):
+        levels, least_sigmas = _down_to(ends[0], noise)
+        if not (shared := curved(ends, levels, _ROUNDINGS * _steps(least_sigmas, share, unit), cells.dtype)):
             continue
         shares = np.array(
             [_own_share(means[plane], sigmas[plane] / noise.at(means[plane])) for plane in planes]
@@ -158,11 +174,11 @@ def _dither(shape: tuple[int, ...], seed: tuple[int, ...]) -> np.ndarray:
     return np.random.default_rng(seed).random(shape, np.float32) - np.float32(0.5)
 
 
-def _nearest_steps(values: np.ndarray, scale: Scale, dtype: np.dtype) -> np.ndarray:
-    """The values in roundings. Whole numbers decode to uneven gaps, whose middles must be the thresholds."""
-    counts = np.arange(math.ceil(Quantiser(scale).length * _ROUNDINGS) + 1)
-    decoded, counts = np.unique(samples_of(counts * (STEP // _ROUNDINGS), scale, dtype), return_index=True)
-    return interpolated(values, decoded, counts)
+def _ends_of_sensor(samples: np.ndarray, low: float, high: float) -> list[tuple[float, bool]]:
+    """The values that repeat at an end of the range, and whether each is a ceiling."""
+    next_highest = samples.max(where=samples < high, initial=low)
+    ends = (low, False, 2), (high, True, 2), (next_highest, True, _PILED_UP)
+    return [(end, is_ceiling) for end, is_ceiling, least in ends if np.count_nonzero(samples == end) >= least]
 
 
 class _Attempt:
@@ -183,7 +199,7 @@ class _Attempt:
             )
         planes = [plane for plane, scale in enumerate(self.scales) if scale.knots]
         builder.layers += blocks.corrections(
-            builder, planes, functools.partial(self._changes, piece, bool(builder.layers)), is_noise=True
+            builder, planes, functools.partial(self._changes, piece), is_noise=True
         )
         return builder
 
@@ -196,34 +212,28 @@ class _Attempt:
             rotation = rotation if sizes[0] < sizes[1] else None
         return blocks.with_patterns(self._corrected(self.piece, rotation, coder)).finish(review=self._review)
 
-    def _changes(
-        self, piece: Piece, is_predicted: bool, plane: int, totals: np.ndarray
-    ) -> tuple[np.ndarray, int]:
+    @np.errstate(all="ignore")
+    def _changes(self, piece: Piece, plane: int, totals: np.ndarray) -> tuple[np.ndarray, int]:
+        """Whole numbers decode to uneven gaps. To bias nothing, each choice goes by its own gap."""
         samples, scale, noise = piece.filled[plane], self.scales[plane], self.noises[plane]
         assert noise
         gain, (_, rows, columns) = STEP // _ROUNDINGS, piece.part
-        dither = functools.partial(
-            _dither, samples.shape, (piece.group.planes[plane], rows.start, columns.start)
-        )
-        if is_predicted:
-            wanted = Quantiser(scale).steps(samples) * _ROUNDINGS - totals / gain
-        elif _needs_dither(self.share):
-            wanted = _nearest_steps(samples, scale, samples.dtype)
-        else:  # values that come in units would fall in with the thresholds
-            wanted = _nearest_steps(samples + dither() * np.float64(noise.unit), scale, samples.dtype)
-        if _needs_dither(self.share):
-            wanted += dither()
-        return np.rint(wanted).astype(np.int64), gain
+        changes = ((Quantiser(scale).steps(samples) * STEP).astype(np.int64) - totals) // gain
+        totals += changes * gain
+        below, above = (samples_of(ends, scale, samples.dtype) for ends in (totals, totals + gain))
+        past, gap = (np.subtract(one, below, dtype=np.float64) for one in (samples, above))
+        # Without some dither, values that come in units would fall in with the thresholds.
+        width = gap if _needs_dither(self.share) else np.minimum(gap, noise.unit)
+        past += width * _dither(samples.shape, (piece.group.planes[plane], rows.start, columns.start))
+        return changes + (past > gap / 2), gain
 
     @np.errstate(all="ignore")
     def _review(self, plane: int, decoded: np.ndarray, exceptions: np.ndarray) -> None:
         samples, noise, ends = self.piece.samples[plane], self.noises[plane], self.piece.group.ranges[plane]
         assert noise and ends
-        # A value that repeats at an end of the range is the sensor's floor or ceiling.
-        for end in ends:
-            if np.count_nonzero(is_end := samples == end) > 1:
-                is_end |= (decoded >= end) if end == ends[1] else False
-                exceptions |= is_end & (decoded != samples)
+        for end, is_ceiling in _ends_of_sensor(samples, *ends):
+            is_end = (samples == end) | (decoded == end if is_ceiling else False)
+            exceptions |= is_end & (decoded != samples)
         errors = np.where(exceptions, 0, np.subtract(decoded, samples, dtype=np.float64))
         cells, cell_errors = sample_cells(samples[None])[0], sample_cells(errors[None])[0]
         sigmas = noise.at(cells)
