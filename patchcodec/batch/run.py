@@ -1,5 +1,6 @@
 """Carrying out a plan, so that each output is whole and no file is replaced unasked."""
 
+import filecmp
 import io
 import os
 import sys
@@ -60,6 +61,8 @@ class Batch:
 
     def _attempt(self, job: Job, progress: Progress) -> Outcome:
         refusal = ""
+        if job.copy and not (job.is_copy or job.target.exists()) and self._was_copied(job.source, job.copy):
+            job = job._replace(target=job.copy)  # to encode it as well would put it in the archive twice
         if not job.is_copy:
             try:
                 return self._deliver(job, lambda stream, output: self._make(job, stream, output, progress))
@@ -74,6 +77,9 @@ class Batch:
         if outcome.status == "written":
             outcome.status, outcome.reason = "copied", refusal
         return outcome
+
+    def _was_copied(self, source: Path, copy: Path) -> bool:
+        return self._overwriting != "all" and copy.is_file() and filecmp.cmp(source, copy, shallow=False)
 
     def _make(self, job: Job, stream: BinaryIO, output: Output, progress: Progress) -> Product:
         order = self._order._replace(

@@ -12,7 +12,15 @@ if TYPE_CHECKING:
     from PIL import Image
 
 _ICC_DATE = slice(24, 36)
-_ICC_SPACE = slice(16, 20)
+ICC_SPACE = slice(16, 20)
+# By the code points of ITU-T H.273: the x and y of red, green and blue, and the light of a sample.
+_PRIMARIES = {
+    1: (0.64, 0.33, 0.3, 0.6, 0.15, 0.06),
+    9: (0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
+    12: (0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
+}
+_TO_LIGHT = {8: lambda v: v, 13: lambda v: np.where(v > 0.04045, ((v + 0.055) / 1.055) ** 2.4, v / 12.92)}
+_D65 = 0.3127, 0.329
 
 
 def full_scale(pixels: np.ndarray) -> int:
@@ -105,21 +113,37 @@ def grey_to_colour(picture: Picture, kind: str) -> None:
     if picture.channels > 2:
         return
     picture.pixels = np.atleast_3d(picture.pixels)[..., [0, 0, 0, 1][: picture.channels + 2]]
-    if picture.metadata.get("icc", b"")[_ICC_SPACE] == b"GRAY":
+    if picture.metadata.get("icc", b"")[ICC_SPACE] == b"GRAY":
         del picture.metadata["icc"]
         picture.notes.append(f"{kind} cannot hold the grey colour profile")
 
 
 def srgb_profile() -> bytes:
-    profile = bytearray(imagecodecs.cms_profile("srgb"))
+    return _undated(imagecodecs.cms_profile("srgb"))
+
+
+def _undated(dated: bytes) -> bytes:
+    profile = bytearray(dated)
     profile[_ICC_DATE] = np.array([2000, 1, 1, 0, 0, 0], ">u2").tobytes()  # so that runs agree
     return bytes(profile)
+
+
+def tags_to_profile(picture: Picture) -> None:
+    """For a format that holds no colour tags (cICP). Those of HDR have no profile, and stay."""
+    primaries, transfer = picture.metadata.get("cICP", b"").ljust(2, b"\0")[:2]
+    if primaries not in _PRIMARIES or transfer not in _TO_LIGHT:
+        return
+    curve = _TO_LIGHT[transfer](np.linspace(0, 1, 1024)).astype(np.float32)
+    space, corners = ("rgb", _PRIMARIES[primaries]) if picture.channels > 2 else ("gray", None)
+    profile = imagecodecs.cms_profile(space, whitepoint=_D65, primaries=corners, transferfunction=curve)
+    picture.metadata["icc"] = _undated(profile)
+    del picture.metadata["cICP"]
 
 
 def to_srgb(picture: Picture, kind: str) -> None:
     """For a format that we can write only as sRGB. Samples whose profile is sRGB's stay as they are."""
     profile, count = picture.metadata.get("icc", b""), colour_count(picture.channels)
-    if profile[_ICC_SPACE] != b"RGB " or count != 3:
+    if profile[ICC_SPACE] != b"RGB " or count != 3:
         return
 
     def converted(colour: np.ndarray) -> np.ndarray:
@@ -136,7 +160,7 @@ def convert_cmyk(picture: Picture) -> None:
     """Turn amounts of ink, and any alpha after them, into RGB."""
     ink, alpha = packed(picture.pixels[..., :4]), picture.pixels[..., 4:]
     profile = picture.metadata.get("icc", b"")
-    if profile[_ICC_SPACE] == b"CMYK":
+    if profile[ICC_SPACE] == b"CMYK":
         picture.metadata["icc"] = srgb = srgb_profile()
         colour = imagecodecs.cms_transform(ink, profile, srgb, colorspace="cmyk", outcolorspace="rgb")
         picture.notes.append("CMYK was converted to sRGB through its colour profile")

@@ -14,6 +14,7 @@ from patchcodec.format.tiff import WHOLE_FILE
 
 _LOSSY_KINDS = ("JPEG", "WebP", "AVIF", "HEIC", "GIF")
 
+_WITH_PROFILE_ONLY = ("JPEG", "TIFF", "WebP", "JPEG XL")  # they hold no colour tags
 _NAMES = {
     "icc": "the colour profile (ICC)",
     "cICP": "the colour tags (cICP)",
@@ -110,6 +111,8 @@ def _fit_metadata(picture: Picture, kind: str) -> None:
     edits.make_upright(picture)  # a file from the Pillow plug-in or from Python may still carry a turn
     if kind != "JPEG":
         edits.turn_faces(picture.metadata)
+    if kind in _WITH_PROFILE_ONLY and picture.metadata.get("cICP") != _SRGB_CHUNKS["cICP"]:
+        samples.tags_to_profile(picture)
     if kind != "TIFF":
         edits.drop_layers(picture, kind)
     picture.metadata = tidy(picture.metadata)

@@ -24,6 +24,7 @@ from sample_files import (
     saved,
     segment,
     tiff,
+    tree,
     verified,
 )
 
@@ -161,3 +162,36 @@ def test_stripping_a_kept_palette_picture_keeps_its_indices(suffix):
     back = restored(suffix)
     assert MARK not in back
     np.testing.assert_array_equal(Image.open(io.BytesIO(back)), image)
+
+
+def test_a_cloud_optimised_geotiff_is_kept_since_it_repeats_its_tiles_lengths():
+    layout = b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_LEADER=SIZE_AS_UINT4\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
+    ghost = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n" % len(layout) + layout
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
+        writer.filehandle.write(ghost)
+        writer.write(PIXELS, tile=(32, 32), compression="lzw")
+    put({"photos/a.tif": file.getvalue()})
+    run(*ARCHIVE, "--lossless")
+    assert restored(".tif") == file.getvalue()
+
+
+STRIPPED_WHOLE = {
+    "a background": (".png", png_and(b"bKGD", bytes([0, 1, 0, 2, 0, 3]))),
+    "orientation 0": (".jpg", saved(PIXELS, "JPEG", exif=camera_exif(0))),
+}
+
+
+@pytest.mark.parametrize("name", STRIPPED_WHOLE)
+def test_stripping_alone_is_no_reason_for_a_no(name):
+    suffix, data = STRIPPED_WHOLE[name]
+    put({f"photos/a{suffix}": data})
+    run(*ARCHIVE, "--lossless", "--strip")
+    verified()
+
+
+def test_a_file_that_is_in_the_archive_as_a_copy_is_not_added_again():
+    put({"photos/a.jxl": JPEG_XL, "archive/a.jxl": JPEG_XL})
+    run(*ARCHIVE, "--lossless", "--copy-rest")
+    assert list(tree("archive")) == ["a.jxl"]
+    verified()

@@ -172,6 +172,30 @@ def test_the_quiet_part_of_a_frame_sets_the_error():
     assert rms(((trip(frame, noise_error=0.5) - frame.astype(float)) / sigma)[:, sigma == 10]) < 0.6
 
 
+@pytest.mark.parametrize("dark", [np.s_[:, ::16], np.s_[100:115, 100:115]])
+def test_a_dark_feature_too_small_to_measure_keeps_to_its_own_noise(dark):
+    expected = np.full((256, 256), 20000)
+    expected[dark] = 100
+    frame = u16(np.random.default_rng(0).poisson(expected))
+    assert rms(frame[dark], trip(frame, noise_error=0.5)[dark]) <= 0.5 * np.sqrt(100)
+
+
+@pytest.mark.parametrize("sky", [3, 6])
+def test_sources_of_two_photons_keep_their_flux(sky):
+    is_source = np.logical_and(*(np.mgrid[:1024, :1024] % 8 < 3))
+    frame = u16(np.random.default_rng(0).poisson(sky + 2 * is_source))
+    before, after = (
+        one[is_source].mean() - one[~is_source].mean() for one in (frame, trip(frame, noise_error=0.5))
+    )
+    assert after == pytest.approx(before, rel=0.02)
+
+
+def test_saturation_is_exact_beside_a_bad_pixel():
+    frame = u16(np.random.default_rng(0).poisson(200 + 2000 * SMOOTH).clip(0, 4095))
+    frame[::9, ::7], frame[3, 3] = 4095, 65535
+    np.testing.assert_array_equal(trip(frame, noise_error=0.5) == 4095, frame == 4095)
+
+
 def test_stars_are_not_taken_for_noise():
     random, sky = np.random.default_rng(0), np.zeros((256, 256))
     sky[random.integers(256, size=200), random.integers(256, size=200)] = 2000 * random.pareto(0.8, 200)

@@ -124,7 +124,7 @@ class _Encoding:
 
             if self._dataset.picture and (self._denoises or not keeps_pixels):
                 edits.drop_previews(metadata)
-            metadata = edits.stripped(metadata) if self._strips else edits.tidy(metadata)
+            metadata = edits.stripped_as_stored(metadata) if self._strips else edits.tidy(metadata)
         if self._dataset.picture is None:
             return metadata
         return common.with_nodata(metadata, self._dataset.kind, self._work.order.options.get("nodata"))

@@ -5,7 +5,7 @@ import io
 from typing import BinaryIO
 
 from patchcodec.errors import PatchcodecError
-from patchcodec.files.inventory import inventory_of
+from patchcodec.files.inventory import LOOK, inventory_of
 from patchcodec.files.metadata import Metadata
 from patchcodec.files.picture import Picture
 from patchcodec.files.write import image_bytes, is_lossy
@@ -21,7 +21,7 @@ def why_not_verbatim(picture: Picture) -> list[str]:
 
 
 def losses(stream: BinaryIO, picture: Picture, metadata: Metadata, content: bool, storage: bool) -> list[str]:
-    """The names of what would not come back with `metadata`: of its `content`, and of its `storage`."""
+    """The names of what would not come back with `metadata`: its look, its `content`, its `storage`."""
     coding = {name: value for name, value in picture.coding.items() if name != "rate"}
     corner = dataclasses.replace(
         picture, pixels=picture.pixels[:_TRIAL_SIDE, :_TRIAL_SIDE], metadata=metadata
@@ -30,5 +30,5 @@ def losses(stream: BinaryIO, picture: Picture, metadata: Metadata, content: bool
         original, trial = inventory_of(stream), inventory_of(io.BytesIO(image_bytes(corner, "", coding)[0]))
     except PatchcodecError:
         return ["parts of it that are not understood"]
-    lost = original.content_lost_in(trial) if content else []
+    lost = [name for name in original.content_lost_in(trial) if content or name in LOOK]
     return lost + original.storage_lost_in(trial) if storage else lost

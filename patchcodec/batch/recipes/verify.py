@@ -19,7 +19,7 @@ from patchcodec.files import kinds, pca
 from patchcodec.files.atomic import emptied, scratch_stream
 from patchcodec.files.dataset import Dataset
 from patchcodec.files.formats import reading
-from patchcodec.files.inventory import Inventory, inventory_of
+from patchcodec.files.inventory import LOOK, Inventory, inventory_of
 from patchcodec.files.messages import MissingExtraError
 from patchcodec.format.chunks import Span, pieces_of
 from patchcodec.format.series import colour_count
@@ -154,8 +154,8 @@ class _Verification:
             return Comparison("different", _OTHER) if is_other else Comparison("unconfirmed", str(error))
         if fault:
             return found._replace(status=fault[0], reason=fault[1])
-        if found.lost and relation != "stripped":
-            return found._replace(status="incomplete", reason=f"it lacks {', '.join(found.lost)}")
+        if lost := [name for name in found.lost if relation != "stripped" or name in LOOK]:
+            return found._replace(status="incomplete", reason=f"it lacks {', '.join(lost)}")
         return found
 
     def _fault_in_samples(

@@ -15,12 +15,13 @@ _SRGB_PRIMARIES, _SRGB_TRANSFER = 1, 13
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG
 _DEEP, _TWELVE_BITS, _HALF_WIDTH_CHROMA = 0x40, 0x20, 0x08
 
-_PICTURE_ITEMS, _METADATA_ITEMS = (b"av01", b"hvc1", b"grid"), (b"Exif", b"mime")
+_CODED_ITEMS, _METADATA_ITEMS = (b"av01", b"hvc1"), (b"Exif", b"mime")
+_PICTURE_ITEMS = (*_CODED_ITEMS, b"grid")
 _BLANK_ITEM = b"free"  # readers pass over an item of a type that they do not know
 _HARMLESS_BOXES = {
     *(b"ftyp", b"meta", b"mdat", b"hdlr", b"dinf", b"pitm", b"iinf", b"iref", b"iprp", b"iloc", b"idat"),
     *(b"ispe", b"pixi", b"av1C", b"hvcC", b"colr", b"irot", b"imir", b"clap", b"pasp", b"auxC", b"clli"),
-    *(b"mdcv", b"cdsc", b"dimg", b"auxl", b"prem"),
+    *(b"mdcv", b"cdsc", b"dimg", b"auxl", b"prem", b"thmb"),
 }
 
 
@@ -141,12 +142,13 @@ def stripped(data: bytes) -> bytes | None:
     is_known = {name for holder in holders for name, _ in boxes_in(holder)} <= _HARMLESS_BOXES
     if not is_known or other_pictures(data):
         return None
-    pictures, items = set(), _inside(meta, b"iinf")
+    pictures, items, thumbnails = set(), _inside(meta, b"iinf"), _thumbnails(meta)
     for _, item in boxes_in(items[8 if items[0] else 6 :]):
         at = 10 if item[0] > 2 else 8  # of its type, after its number and two other bytes
-        if item[at : at + 4] in _PICTURE_ITEMS:
-            pictures.add(int.from_bytes(item[4 : at - 2]))
-        elif item[at : at + 4] in _METADATA_ITEMS:
+        number, kind = int.from_bytes(item[4 : at - 2]), item[at : at + 4]
+        if kind in _PICTURE_ITEMS and number not in thumbnails:
+            pictures.add(number)
+        elif kind in _METADATA_ITEMS or kind in _CODED_ITEMS:
             item[at:] = _BLANK_ITEM.ljust(len(item) - at, b"\0")
         else:
             return None
@@ -161,6 +163,15 @@ def stripped(data: bytes) -> bytes | None:
     for place, before in zip(places, needed, strict=True):
         place[:] = before
     return bytes(edited)
+
+
+def _thumbnails(meta: memoryview) -> set[int]:
+    """The numbers of these items and of their alpha. They may show what was cropped from the picture."""
+    box = _inside(meta, b"iref")
+    layout = ">I2xI" if any(box[:1]) else ">H2xH"  # an item, and the first one that it refers to
+    links = [(name, struct.unpack_from(layout, link)) for name, link in boxes_in(box[4:])]
+    thumbnails = {item for name, (item, _) in links if name == b"thmb"}
+    return thumbnails | {item for name, (item, other) in links if name == b"auxl" and other in thumbnails}
 
 
 def _extents(meta: memoryview, items: set[int]) -> Iterator[tuple[int, slice]]:

@@ -81,7 +81,6 @@ def header_of(codestream: bytes) -> Header:
     if extras > 1:
         raise PatchcodecError("JPEG XL with channels other than colour and straight alpha is not supported")
     is_xyb, colours = bool(bits.take(1)), _colours(bits)
-    odd += ["its colour space"] if colours != b"" else []
     odd += ["its orientation"] if orientation != 1 else []
     odd += [f"its depth of {depth} bits"] if depth not in (8, 16) else []
     return Header(width, height, orientation, depth, is_xyb, colours, tuple(odd))
@@ -135,6 +134,14 @@ def read(stream: BinaryIO, admit: Admit) -> Picture:
 
 def _box(name: bytes, content: bytes) -> bytes:
     return (8 + len(content)).to_bytes(4) + name + content
+
+
+def stripped(data: bytes) -> bytes:
+    if data.startswith(_SIGNATURE):
+        return data
+    return b"".join(
+        _box(name, bytes(body)) for name, body in heif.boxes_in(memoryview(data)) if name in _CODING
+    )
 
 
 def _with_boxes(coded: bytes, metadata: Metadata) -> bytes:

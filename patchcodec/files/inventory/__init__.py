@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 from patchcodec.files import kinds
 from patchcodec.files.formats import reading
-from patchcodec.files.inventory.items import Inventory
+from patchcodec.files.inventory.items import LOOK, Inventory
 
-__all__ = ["Inventory", "inventory_of"]
+__all__ = ["LOOK", "Inventory", "inventory_of"]
 
 _MODULES = {"TIFF": "tiff", "PNG": "png", "BMP": "rasters", "GIF": "rasters", "PNM": "rasters"}
 

@@ -12,6 +12,8 @@ Items = dict[str, object]  # by a name that users know
 
 TRAILER, PROFILE, RESOLUTION = "the data after its end", "the colour profile (ICC)", "the resolution"
 PALETTE, LAYOUT, ORIENTATION = "its palette's indices", "the way it stores its samples", "its orientation"
+COLOUR_SPACE = "its colour space"
+LOOK = (PROFILE, COLOUR_SPACE)  # these are not private, so stripping is no excuse for losing them
 EXIF_DIRECTORIES = (34665, 34853, 40965)
 _ORIENTATION_TAG = 274
 # These change when the picture is turned upright, and the places of things change whenever it is written.
@@ -76,7 +78,7 @@ class Inventory:
         for directory in directories:
             for tag, value in directory.items():
                 self.add("EXIF", tag not in _EXIF_GEOMETRY and f"{tag} {value!r}")
-        if exif.get(_ORIENTATION_TAG, 1) != 1:
+        if exif.get(_ORIENTATION_TAG) in range(2, 9):
             self.storage[ORIENTATION] = exif[_ORIENTATION_TAG]
 
     def add_resolution(self, across: float, down: float, unit: object) -> None:

@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 
 from patchcodec.files.formats import heif
-from patchcodec.files.inventory.items import TRAILER, Inventory, through_pillow
+from patchcodec.files.inventory.items import COLOUR_SPACE, ORIENTATION, TRAILER, Inventory, through_pillow
 from patchcodec.files.metadata import attachments, segments
 
 _JPEG_BLOCKS = {b"Exif\0\0": "exif", segments.XMP: "xmp", segments.ICC: "icc", b"Photoshop 3.0\0": "8bim"}
@@ -43,8 +43,10 @@ def of_jpeg(stream: BinaryIO) -> Inventory:
         found.add_block(name, b"".join(block))
     appended = {"tail": data[end:], "mpf": index}
     attachments.drop_previews(appended)
+    found.add(attachments.GAIN_MAP, attachments.gain_map_only(appended).get("tail"))
     if appended["tail"].strip(b"\0\xff"):  # cameras pad their files
-        found.add(", ".join(attachments.names(appended)), appended["tail"])
+        others = (name for name in attachments.names(appended) if name != attachments.GAIN_MAP)
+        found.add(", ".join(others) or TRAILER, appended["tail"])
     return found
 
 
@@ -86,7 +88,9 @@ def of_heic(stream: BinaryIO) -> Inventory:
 
     data = stream.read()
     file = library("reading").open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-    return _of_boxes(Inventory(lambda: [np.asarray(file)]), data, file.info)
+    found = _of_boxes(Inventory(lambda: [np.asarray(file)]), data, file.info)
+    found.storage.pop(ORIENTATION, None)  # its samples come upright, and EXIF only repeats how
+    return found
 
 
 def of_jpegxl(stream: BinaryIO) -> Inventory:
@@ -101,6 +105,8 @@ def of_jpegxl(stream: BinaryIO) -> Inventory:
         else:
             found.add(f"the box {box.decode('latin-1')}", (content,))
     # Our writer states none of these, so a file that does is kept.
-    for name in jpegxl.header_of(codestream).peculiarities:
+    header = jpegxl.header_of(codestream)
+    found.add(COLOUR_SPACE, header.colours != b"")
+    for name in header.peculiarities:
         found.add(name, True)
     return found

@@ -54,7 +54,7 @@ def _storage(page: Any) -> tuple[object, ...]:
     return (
         int(PHOTOMETRIC.RGB if is_rgb else page.photometric),
         (page.samplesperpixel, str(page.dtype), is_narrow and page.bitspersample),
-        has_palette and hashlib.sha256(page.colormap.tobytes()).digest(),
+        has_palette and hashlib.sha256(page.colormap[:, : 2**page.bitspersample].tobytes()).digest(),
         tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
     )
 
@@ -151,7 +151,7 @@ def of_tiff(stream: BinaryIO) -> Inventory:
             full.append(_storage(page))
         if page.is_mask:
             found.add("its mask", count)
-        if page.tags.valueof(_ORIENTATION, 1) != 1:
+        if page.tags.valueof(_ORIENTATION) in range(2, 9):
             found.storage[ORIENTATION] = page.tags.valueof(_ORIENTATION)
     if not full:  # then one of them is the picture
         del digests["its smaller pictures"]

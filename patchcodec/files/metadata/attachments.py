@@ -21,6 +21,7 @@ from patchcodec.files.metadata.directory import (
 )
 
 PREFIX = b"MPF\0"
+GAIN_MAP = "the HDR gain map"
 _VERSION, _COUNT, _ENTRIES = 0xB000, 0xB001, 0xB002
 _ENTRY = "III4s"
 _MAIN_PICTURE, _PREVIEW_CLASS = 0x030000, 0x01
@@ -72,7 +73,7 @@ def rebased(index: bytes, shift: int, main_size: int) -> bytes:
 def names(metadata: Metadata) -> list[str]:
     """What the tail holds, in words."""
     tail = metadata.get("tail", b"")
-    found = ["the HDR gain map"] if any(sign in tail for sign in _GAIN_MAP_SIGNS) else []
+    found = [GAIN_MAP] if any(sign in tail for sign in _GAIN_MAP_SIGNS) else []
     if len(_entries(metadata.get("mpf", b""))) > 1 + len(found):
         found.append("the second picture (MPO)")
     if b"ftyp" in tail:

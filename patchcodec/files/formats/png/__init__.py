@@ -105,8 +105,10 @@ def stripped(data: bytes) -> bytes:
     from patchcodec.files.metadata import edits
 
     (header, *rest), metadata = _split(data)
-    # A background would have to follow the palette, and viewers choose their own.
-    return _file(header, edits.stripped_as_stored(metadata | {"bKGD": b""}), rest)
+    if background := metadata.pop("bKGD", None):  # it must follow the palette
+        first = next(number for number, chunk in enumerate(rest) if chunk[4:8] == b"IDAT")
+        rest.insert(first, memoryview(chunks.pack(b"bKGD", background)))
+    return _file(header, edits.stripped_as_stored(metadata), rest)
 
 
 def _file(header: bytes | memoryview, metadata: Metadata, after: Iterable[bytes | memoryview]) -> bytes:

@@ -9,7 +9,7 @@ from patchcodec.files.formats import reading
 from patchcodec.files.formats.tiff import pages, reader, series
 from patchcodec.files.formats.tiff.looks import look_of
 from patchcodec.files.formats.tiff.templates import template_entry
-from patchcodec.files.metadata import Metadata, edits, exif
+from patchcodec.files.metadata import Metadata, edits, exif, tidy
 from patchcodec.files.picture import Admit
 from patchcodec.files.read import finished
 from patchcodec.format.tiff import DESCRIPTION, LOOKS
@@ -54,11 +54,16 @@ def _picture(
 def _stack(file: Any, stream: BinaryIO, max_pixels: int | None) -> Dataset:
     runs, everything = series.runs_in(file)
     first = file.pages.first
-    metadata = {LOOKS: json.dumps([look_of(run.first) for run in runs]).encode()}
-    if first.description:
-        metadata[DESCRIPTION] = first.description.encode()
-    if block := exif.with_scaling(b"", first.tags.valueof(exif.GDAL_METADATA, "")):
-        metadata["exif"] = block
+    metadata = {
+        LOOKS: json.dumps([look_of(run.first) for run in runs]).encode(),
+        DESCRIPTION: first.description.encode(),
+        "exif": exif.with_scaling(b"", first.tags.valueof(exif.GDAL_METADATA, "")),
+    }
+    # These entries speak for all the pages, which must therefore agree.
+    if len(profiles := {run.first.iccprofile for run in runs} - {None}) == 1:
+        metadata["icc"] = bytes(profiles.pop())
+    if len(turns := {page.orientation for run in runs for page in run.pages}) == 1:
+        edits.set_orientation(metadata, turns.pop())
     sources = [series.planes_in(file, run, max_pixels) for run in runs]
     template = functools.partial(template_entry, file, stream, runs, everything)
-    return Dataset(sources, metadata, "TIFF", template=template)
+    return Dataset(sources, tidy(metadata), "TIFF", template=template)

@@ -8,9 +8,12 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from patchcodec.files.formats.tiff import stored
 from patchcodec.files.metadata import Metadata
 from patchcodec.files.metadata.resolution import TAGS
+from patchcodec.files.samples import ICC_SPACE
 from patchcodec.format.tiff import LOOKS
 from patchcodec.format.tiff.packing import trusting
 from patchcodec.format.tiff.pages import Look
+
+_SPACES = {PHOTOMETRIC.MINISWHITE: b"GRAY", PHOTOMETRIC.MINISBLACK: b"GRAY", PHOTOMETRIC.SEPARATED: b"CMYK"}
 
 
 def _resolution(page: Any) -> dict[str, Any]:
@@ -39,6 +42,12 @@ def stored_look(metadata: Metadata, place: int) -> Look | None:
     """That of a stack's series, if it came from a TIFF."""
     with trusting():
         return dict(json.loads(metadata[LOOKS])[place]) if LOOKS in metadata else None
+
+
+def profile_for(look: Look, metadata: Metadata) -> bytes:
+    """A stack's colour profile, if it is one for pages of this look."""
+    profile = metadata.get("icc", b"")
+    return profile if profile[ICC_SPACE] == _SPACES.get(look["photometric"], b"RGB ") else b""
 
 
 def alpha_in(look: Look | None) -> list[bool]:

@@ -11,8 +11,8 @@ from patchcodec.errors import DamagedError, PatchcodecError
 from patchcodec.files import samples
 from patchcodec.files.formats import quality
 from patchcodec.files.formats.tiff import fields, pages, palettes, stored
-from patchcodec.files.formats.tiff.looks import look_of, stored_look
-from patchcodec.files.metadata import Metadata, exif, resolution
+from patchcodec.files.formats.tiff.looks import look_of, profile_for, stored_look
+from patchcodec.files.metadata import Metadata, edits, exif, resolution
 from patchcodec.files.metadata.directory import Directories
 from patchcodec.files.picture import Admit, Coding, Picture, several_pictures
 from patchcodec.format.tiff.pages import Look
@@ -102,13 +102,15 @@ def apply_look(picture: Picture, look: Look) -> None:
 
 
 def page_as_shown(page: Picture, place: int) -> Picture:
-    """A stack's plane, or one of its pages, as a picture with none of the stack's entries."""
+    """A stack's plane, or one of its pages, as a picture with no entries but those of its look."""
     values = np.array(np.atleast_3d(page.pixels), np.uint8 if page.pixels.dtype == bool else None)
     look, picture = stored_look(page.metadata, place), Picture(values)
     is_whole_page = look and look["separate"] * look["interleaved"] == picture.channels
     if look and is_whole_page and picture.pixels.dtype in (np.uint8, np.uint16):
+        picture.metadata["icc"] = profile_for(look, page.metadata)
         apply_look(picture, look)
         picture.metadata.pop("palette", None)
+    edits.set_orientation(picture.metadata, edits.orientation_of(page.metadata))
     return picture
 
 

@@ -27,6 +27,7 @@ class Page(NamedTuple):
     offset: int
     kind: int  # equal for pages whose samples have one layout and one meaning
     is_reduced: bool
+    orientation: int
     strips: list[Extent]  # those that lie in a row are joined
 
 
@@ -58,7 +59,8 @@ def noted(page: Any) -> Page:
             strips.append((int(at), int(length)))
     look = look_of(page) | {"resolution": None, "resolutionunit": None}
     kind = page.hash, repr(sorted(look.items())), page.is_mask, page.tags.valueof(exif.NODATA)
-    return Page(page.offset, hash(kind), is_reduced(page), strips)
+    turn = page.tags.valueof(exif.ORIENTATION)
+    return Page(page.offset, hash(kind), is_reduced(page), int(turn) if turn in range(2, 9) else 1, strips)
 
 
 def page_at(file: Any, offset: int) -> Any:

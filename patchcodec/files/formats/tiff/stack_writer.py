@@ -8,8 +8,8 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
 
-from patchcodec.files.formats.tiff.looks import stored_look
-from patchcodec.files.metadata import Metadata, exif
+from patchcodec.files.formats.tiff.looks import profile_for, stored_look
+from patchcodec.files.metadata import Metadata, edits, exif
 from patchcodec.format.series import Series
 from patchcodec.format.tiff import DESCRIPTION, FIELDS, SHELL, STRIPS, WHOLE_FILE, pages
 from patchcodec.format.tiff.packing import trusting
@@ -72,6 +72,9 @@ def _options(series: Series, look: Look, reduction: float, metadata: Metadata) -
     texts[exif.NODATA] = "" if series.nodata is None else f"{series.nodata:.17g}"
     options = pages.keywords_for(look, np.dtype(series.dtype))
     options["extratags"] = [(tag, "s", 0, text.encode(), False) for tag, text in texts.items() if text]
+    options["iccprofile"] = profile_for(look, metadata) or None
+    if (orientation := edits.orientation_of(metadata)) != 1:
+        options["extratags"].append((exif.ORIENTATION, "H", 1, orientation, False))
     if look["photometric"] == PHOTOMETRIC.MASK:
         options["subfiletype"] = tifffile.FILETYPE.MASK
     if "resolution" in look:

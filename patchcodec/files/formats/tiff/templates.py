@@ -44,6 +44,8 @@ def template_entry(
     """The entry that the file can be written again from, with the samples of `runs`, if there is one."""
     if len({page.is_reduced for run in runs for page in run.pages}) > 1:
         return {}  # a thumbnail or a slide's label that counts as a series, and must yet come back as it is
+    if "BLOCK_LEADER" in (file.gdal_structural_metadata or {}):
+        return {}  # a cloud-optimised GeoTIFF states each tile's length and last bytes beside it
     order, size = file.byteorder, file.filehandle.size
     spans = [run.spans() for run in runs]
     if may_be_shell and all(spans):
