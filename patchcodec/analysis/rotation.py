@@ -6,6 +6,7 @@ Everything is judged on the frequencies of a sample of small cells, as those are
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from patchcodec.analysis.sampling import GOLDEN
 from patchcodec.pca.solvers import principal_axes
@@ -35,8 +36,8 @@ def sample_cells(planes: np.ndarray, count: int = SAMPLED_CELLS) -> np.ndarray:
     cells = (height // down) * (width // across)
     chosen = np.sort(np.arange(count) * GOLDEN % 1 * cells) if cells > count else range(cells)
     rows, columns = np.divmod(np.array(chosen, int), width // across)
-    ys, xs = rows[:, None] * down + np.arange(down), columns[:, None] * across + np.arange(across)
-    return planes[:, ys[:, :, None], xs[:, None, :]]
+    windows = sliding_window_view(planes, (down, across), (1, 2))
+    return np.ascontiguousarray(windows[:, rows * down, columns * across])
 
 
 def frequencies(cells: np.ndarray) -> np.ndarray:

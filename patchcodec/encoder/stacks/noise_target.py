@@ -176,7 +176,7 @@ def _dither(shape: tuple[int, ...], seed: tuple[int, ...]) -> np.ndarray:
 
 def _ends_of_sensor(samples: np.ndarray, low: float, high: float) -> list[tuple[float, bool]]:
     """The values that repeat at an end of the range, and whether each is a ceiling."""
-    next_highest = samples.max(where=samples < high, initial=low)
+    next_highest = samples[samples < high].max(initial=low)
     ends = (low, False, 2), (high, True, 2), (next_highest, True, _PILED_UP)
     return [(end, is_ceiling) for end, is_ceiling, least in ends if np.count_nonzero(samples == end) >= least]
 
@@ -234,7 +234,8 @@ class _Attempt:
         for end, is_ceiling in _ends_of_sensor(samples, *ends):
             is_end = (samples == end) | (decoded == end if is_ceiling else False)
             exceptions |= is_end & (decoded != samples)
-        errors = np.where(exceptions, 0, np.subtract(decoded, samples, dtype=np.float64))
+        errors = np.subtract(decoded, samples, dtype=np.float64)
+        errors[exceptions] = 0
         cells, cell_errors = sample_cells(samples[None])[0], sample_cells(errors[None])[0]
         sigmas = noise.at(cells)
         ratios = np.where(cell_errors == 0, 0, cell_errors / sigmas)

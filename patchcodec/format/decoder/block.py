@@ -63,18 +63,26 @@ def totals_of(offset: int, weights: np.ndarray, channels: np.ndarray) -> np.ndar
     return totals
 
 
+@kernel
+def _follow_curve(levels: np.ndarray, knots: np.ndarray) -> None:
+    """Turn places on the curve into its levels, which lie on straight lines between the knots."""
+    last, spacing = len(knots) - 1, 1 << CURVE_BITS
+    for at in range(len(levels)):
+        place = min(max(levels[at], 0), last * spacing)
+        segment, past = place >> CURVE_BITS, place & (spacing - 1)
+        rise = knots[min(segment + 1, last)] - knots[segment]
+        levels[at] = knots[segment] + ((past * rise + spacing // 2) >> CURVE_BITS)
+
+
 def levels_of(totals: np.ndarray, scale: Scale) -> np.ndarray:
-    levels, knots = totals // scale.divisor, np.array(scale.knots, np.int64)
+    levels, knots = totals.ravel() // scale.divisor, np.array(scale.knots, np.int64)
     if len(knots) == 2:
-        levels = np.maximum(levels, 0, out=levels) + knots[0]
-        return np.minimum(levels, knots[1], out=levels)
-    np.clip(levels, 0, (len(knots) - 1) << CURVE_BITS, out=levels)
-    segment, rises = levels >> CURVE_BITS, np.diff(knots, append=knots[-1])
-    levels &= (1 << CURVE_BITS) - 1
-    levels *= rises[segment]
-    levels += 1 << (CURVE_BITS - 1)
-    levels >>= CURVE_BITS
-    return levels + knots[segment]
+        np.maximum(levels, 0, out=levels)
+        levels += knots[0]
+        np.minimum(levels, knots[1], out=levels)
+    else:
+        _follow_curve(levels, knots)
+    return levels.reshape(totals.shape)
 
 
 def samples_of(totals: np.ndarray, scale: Scale, dtype: np.dtype) -> np.ndarray:
