@@ -6,12 +6,7 @@ from typing import Any
 import click
 
 from patchcodec.cli.common import one_line_errors
-from patchcodec.cli.options import (
-    PATH,
-    Several,
-    inputs_argument,
-    together,
-)
+from patchcodec.cli.options import PATH, Several, inputs_argument, together
 from patchcodec.files.messages import printable
 
 shared_options = together(

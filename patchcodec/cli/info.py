@@ -12,10 +12,7 @@ from typing import Any, BinaryIO
 import click
 
 from patchcodec.cli.common import check_paths, one_line_errors
-from patchcodec.cli.options import (
-    inputs_argument,
-    json_option,
-)
+from patchcodec.cli.options import inputs_argument, json_option
 from patchcodec.errors import PatchcodecError
 from patchcodec.files import kinds, pca
 from patchcodec.files.atomic import is_stream
