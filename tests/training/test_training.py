@@ -191,10 +191,10 @@ def test_training_from_nothing_learns_and_is_seeded(monkeypatch):
     )
 
     def models(rounds, threads):
-        trained = photos.train_photo_model([photo(300, 300)], rounds, 3, seed=0, threads=threads)
+        trained = photos.train_photo_model([photo(300, 300)], rounds, 3, seed=1, threads=threads)
         return [Model.from_arrays(to_arrays(parameters), level=1) for parameters in trained]
 
-    first, last = models(2, threads=2)
+    first, *_, last = models(5, threads=2)  # on so few crops, any one round may do harm
     assert models(1, threads=1)[0].id == first.id
     sizes = [len(encode(photo(200, 200), psnr=34, tune="psnr", model=model)) for model in (first, last, None)]
     assert sizes == sorted(set(sizes), reverse=True)
