@@ -1,5 +1,7 @@
 """The same arrays, as pictures, stacks, files and Zarr chunks, are held to the same promises."""
 
+import os
+
 import numpy as np
 import pytest
 import tifffile
@@ -12,6 +14,8 @@ PatchCodec = pytest.importorskip("patchcodec.zarr").PatchCodec
 
 SIGMA, TOP = 6, 127
 TYPES = ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]
+if os.name != "nt":  # there NumPy has two types of uint32, and Zarr knows only one
+    TYPES.append("u4")
 
 
 def as_picture(plane, _, **options):
