@@ -47,7 +47,7 @@ def cell(samples, coder, is_exact=True):
     if is_exact and not np.array_equal(np.ravel(decoded), samples.ravel()):
         raise RuntimeError("a codec was not exact")
     works = lambda: encode(samples), lambda: decode(files)
-    speeds = [samples.nbytes / 1e6 / min(timed(work)[1] for _ in range(REPEATS)) for work in works]
+    speeds = [samples.nbytes / 1e6 / timed(work, REPEATS)[1] for work in works]
     return f"{8 * sum(map(len, files)) / samples.size:.2f}; {speeds[0]:.0f}, {speeds[1]:.0f}"
 
 

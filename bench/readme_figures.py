@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import patchcodec
+from patchcodec.patches import assemble, extract
 
 ROOT = Path(__file__).parents[1]
 BYTES, DETAIL, PANEL, CAPTION, GAP = 7000, np.s_[204:348, 276:420], 288, 30, 8
@@ -40,10 +41,6 @@ def equal_bytes(image):
     save_sheet("equal-bytes", {"The original, enlarged": np.asarray(image)[DETAIL]} | panels)
 
 
-def tiled(patches, across):
-    return patches.reshape(-1, across, SIDE, SIDE).swapaxes(1, 2).reshape(-1, across * SIDE)
-
-
 def with_grid(plane, zoom):
     plane = plane.repeat(zoom, 0).repeat(zoom, 1)
     plane[:: SIDE * zoom] = plane[:, :: SIDE * zoom] = 255
@@ -51,17 +48,18 @@ def with_grid(plane, zoom):
 
 
 def how_it_works(image):
-    grey, across = np.asarray(image.convert("L"), float)[: image.height // SIDE * SIDE], image.width // SIDE
-    patches = grey.reshape(-1, SIDE, across, SIDE).swapaxes(1, 2).reshape(-1, SIDE**2)
+    grey = np.asarray(image.convert("L"), float)[: image.height // SIDE * SIDE]
+    patches = extract(grey).astype(float)
     basis = patchcodec.PCA(SHOWN**2).fit(patches).components_
     basis = 128 + 127 * basis / np.abs(basis).max(axis=1, keepdims=True)
     panels = {"Patches of 12x12": with_grid(grey[DETAIL], 2)}
-    panels[f"The first {SHOWN**2} of 144 components"] = with_grid(tiled(basis, SHOWN), 4)
+    panels[f"The first {SHOWN**2} of 144 components"] = with_grid(
+        assemble(basis, (SHOWN * SIDE, SHOWN * SIDE)), 4
+    )
     for count in (3, 24):
         pca = patchcodec.PCA(count).fit(patches)
-        panels[f"The top {count} coefficients"] = tiled(
-            pca.inverse_transform(pca.transform(patches)), across
-        )[DETAIL]
+        rebuilt = assemble(pca.inverse_transform(pca.transform(patches)), grey.shape)
+        panels[f"The top {count} coefficients"] = rebuilt[DETAIL]
     save_sheet("how-it-works", panels)
 
 

@@ -14,6 +14,7 @@ from patchcodec.cli.options import (
     effort_option,
     nodata_option,
     path_options,
+    quality_option,
     run_options,
     whole_if_possible,
 )
@@ -33,10 +34,7 @@ def _byte_count(_context: click.Context, _option: click.Parameter, text: str | N
 
 @click.command("encode")
 @path_options
-@click.option(
-    "-q",
-    "--quality",
-    type=FiniteRange(0, 100),
+@quality_option(
     help=f"Higher is larger and closer to the original.  [default: {DEFAULT_QUALITY} for 8-bit pictures]",
 )
 @click.option("--lossless", is_flag=True, help="Keep every sample, and a JPEG's every byte.")

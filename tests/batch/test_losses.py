@@ -17,7 +17,6 @@ from sample_files import (
     XMP,
     camera_exif,
     photo,
-    png_chunk,
     png_with,
     put,
     run,
@@ -52,10 +51,6 @@ def with_field(*field):
     return tiff(PIXELS, extratags=[field])
 
 
-def png_and(name, content):
-    return PNG[:33] + png_chunk(name, content) + PNG[33:]
-
-
 # By what each adds: the suffix, the plain file, and the same with that.
 ADDITIONS = {
     "after a JPEG": (".jpg", JPEG, JPEG + MARK),
@@ -63,8 +58,12 @@ ADDITIONS = {
     "a JPEG's IPTC": (".jpg", JPEG, JPEG[:2] + segment(0xED, b"Photoshop 3.0\0" + RESOURCE) + JPEG[2:]),
     "a JPEG's broken EXIF": (".jpg", JPEG, JPEG[:2] + segment(0xE1, b"Exif\0\0" + MARK) + JPEG[2:]),
     "after a PNG": (".png", PNG, PNG + MARK),
-    "a PNG's XMP": (".png", PNG, png_and(b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(XMP))),
-    "a PNG's broken text": (".png", PNG, png_and(b"zTXt", b"Note\0\0" + MARK)),
+    "a PNG's XMP": (
+        ".png",
+        PNG,
+        png_with(PIXELS, (b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(XMP))),
+    ),
+    "a PNG's broken text": (".png", PNG, png_with(PIXELS, (b"zTXt", b"Note\0\0" + MARK))),
     "after a TIFF": (".tif", TIFF, TIFF + MARK),
     "a TIFF's field": (".tif", TIFF, with_field(65000, "s", 0, SECRET)),
     "a TIFF's IPTC": (".tif", TIFF, with_field(33723, "B", len(IPTC), IPTC)),
@@ -177,7 +176,7 @@ def test_a_cloud_optimised_geotiff_is_kept_since_it_repeats_its_tiles_lengths():
 
 
 STRIPPED_WHOLE = {
-    "a background": (".png", png_and(b"bKGD", bytes([0, 1, 0, 2, 0, 3]))),
+    "a background": (".png", png_with(PIXELS, (b"bKGD", bytes([0, 1, 0, 2, 0, 3])))),
     "orientation 0": (".jpg", saved(PIXELS, "JPEG", exif=camera_exif(0))),
 }
 

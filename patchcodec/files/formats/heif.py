@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from patchcodec.errors import DamagedError
 from patchcodec.files.metadata import Metadata
+from patchcodec.files.metadata.attachments import GAIN_MAP
 from patchcodec.files.picture import Admit, Picture, admit_whole_file, several_pictures
 
 _MOST_HEADER_BYTES = 2**24
@@ -196,7 +197,7 @@ def _extents(meta: memoryview, items: set[int]) -> Iterator[tuple[int, slice]]:
 
 def other_pictures(data: bytes) -> list[str]:
     signs = {
-        "the HDR gain map": (b"tmap", b"hdrgainmap"),
+        GAIN_MAP: (b"tmap", b"hdrgainmap"),
         "the depth map": (b"auxiliary:depth", b"hevc:2015:auxid:2"),
         "the portrait mattes": (b"matte",),
     }
